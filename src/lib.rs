@@ -3,7 +3,10 @@
 //! The modules are declared in layers. Each uses only those of earlier groups, and `headless` and
 //! `tui` see only `protocol`, `config` and the engine's handle.
 
+pub mod detached;
 pub mod error;
+pub mod stamp;
+pub mod sync;
 
 pub mod json;
 pub mod text;

@@ -4,15 +4,17 @@
 //! closes that pipe however kimbho ends, and the watchdog then ends each command's process group.
 //! On Linux it also ends descendants that left the group but still have their parent.
 
-use std::io::{self, Write};
+use std::io::{self, PipeWriter, Write};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, ChildStdin, Command, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, MutexGuard};
 
 use rustix::process::{Pid, Signal};
 
 use super::Launcher;
+use crate::detached;
+use crate::sync::lock;
 
 /// A line `+ID` adds a command; any other line replaces the list.
 const SCRIPT: &str = r#"
@@ -31,22 +33,13 @@ kill -s KILL -- $targets
 
 struct Watchdog {
     process: Child,
-    pipe: ChildStdin,
+    pipe: PipeWriter,
 }
 
 impl Watchdog {
     fn start() -> io::Result<Self> {
-        let mut process = Command::new("/bin/sh")
-            .args(["-c", SCRIPT, "kimbho-watchdog"])
-            .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .current_dir("/")
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()?;
-        let pipe = process.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let shell = detached::shell("kimbho-watchdog", SCRIPT);
+        let (process, pipe) = detached::spawn(shell, Stdio::null())?;
         Ok(Self { process, pipe })
     }
 
@@ -69,7 +62,7 @@ fn watched() -> MutexGuard<'static, Watched> {
         watchdog: None,
         leaders: Vec::new(),
     });
-    WATCHED.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&WATCHED)
 }
 
 /// The processes of one command. They die with kimbho until they are released.

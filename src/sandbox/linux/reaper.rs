@@ -5,9 +5,11 @@
 
 use std::io::{self, PipeWriter, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::process::Child;
+use std::sync::Mutex;
+
+use crate::detached;
+use crate::sync::lock;
 
 /// Its standard output is the namespace. A line says that no further command will join.
 const SCRIPT: &str = r#"
@@ -33,21 +35,11 @@ pub struct Reaper(PipeWriter);
 impl Reaper {
     /// Watches over the members of a UTS namespace.
     pub fn start(namespace: &OwnedFd) -> io::Result<Self> {
-        let (reader, writer) = io::pipe()?;
-        let kept = writer.try_clone()?;
-        let shell = Command::new("/bin/sh")
-            .args(["-c", SCRIPT, "kimbho-reaper"])
-            .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .current_dir("/")
-            .process_group(0)
-            .stdin(reader)
-            .stdout(namespace.try_clone()?)
-            .stderr(Stdio::null())
-            .spawn()?;
-        let mut shells = SHELLS.lock().unwrap_or_else(PoisonError::into_inner);
+        let shell = detached::shell("kimbho-reaper", SCRIPT);
+        let (shell, writer) = detached::spawn(shell, namespace.try_clone()?.into())?;
+        let mut shells = lock(&SHELLS);
         shells.retain_mut(|(shell, _)| matches!(shell.try_wait(), Ok(None)));
-        shells.push((shell, kept));
+        shells.push((shell, writer.try_clone()?));
         Ok(Self(writer))
     }
 }

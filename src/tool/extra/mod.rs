@@ -10,7 +10,7 @@ mod process;
 pub mod scaffold;
 mod web_search;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use kimbho_store::{SessionId, ToolResult};
 use serde_json::Value;
@@ -74,8 +74,4 @@ async fn unless_cancelled<T>(
 ) -> Result<T> {
     let outcome = cancel.run_until_cancelled(work).await;
     outcome.ok_or_else(|| Error::new("interrupted"))?
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -13,10 +13,11 @@ use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
-use super::{Extra, lock};
+use super::Extra;
 use crate::error::{Error, Result};
 use crate::permission::{Effect, Grant};
 use crate::sandbox::{Group, Sandbox};
+use crate::sync::lock;
 use crate::text::one_line;
 use crate::tool::builtin::{Capture, shell};
 use crate::tool::{CallContext, Plan, answer, arguments};

@@ -8,7 +8,7 @@ use std::ops::Bound;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::stamp::{Moment, Stamp};
+use crate::stamp::{Moment, Stamp};
 
 const ID_BYTES: usize = 20;
 const STAT_BYTES: usize = 40;

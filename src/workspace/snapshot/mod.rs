@@ -2,7 +2,6 @@
 
 mod copies;
 mod index;
-mod stamp;
 mod tree;
 #[cfg_attr(target_os = "linux", path = "watch_linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "watch_other.rs")]

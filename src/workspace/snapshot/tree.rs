@@ -16,10 +16,10 @@ use rustix::fs::{Mode, OFlags};
 
 use super::copies::{Content, Copies, object_sizes};
 use super::index::Index;
-use super::stamp::Stamp;
 use super::watch::Watch;
 use crate::app::App;
 use crate::error::{Error, Explain, Result};
+use crate::stamp::Stamp;
 use crate::workspace::file::{self, Version};
 use crate::workspace::{in_parallel, is_generated, walker};
 

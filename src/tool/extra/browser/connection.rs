@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::error::{Error, Result};
 use crate::json;
-use crate::tool::extra::lock;
+use crate::sync::lock;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(60);
 /// A longer message, such as a huge line that a page logs, is skipped.

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::connection::{Channel, Connection};
 use super::guard::Guard;
 use crate::json::{items, text};
+use crate::sync::lock;
 use crate::text::one_line;
-use crate::tool::extra::lock;
 
 const MOST_NOTES: usize = 30;
 

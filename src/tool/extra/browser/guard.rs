@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::provider::http::is_loopback;
-use crate::tool::extra::lock;
+use crate::sync::lock;
 use crate::tool::extra::network::{self, Consent};
 
 pub struct Guard {

@@ -14,7 +14,8 @@ use super::launch::{self, Profile};
 use super::page::Page;
 use crate::error::{Error, Result};
 use crate::sandbox::Group;
-use crate::tool::extra::{lock, network};
+use crate::sync::lock;
+use crate::tool::extra::network;
 
 const MOST_PAGES: usize = 16;
 

@@ -1,12 +1,13 @@
 //! Finds Chromium and starts it, with a profile that lasts no longer than it does.
 
-use std::os::unix::process::CommandExt;
+use std::io::PipeWriter;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use tokio::process::{Child, ChildStdin};
+use tokio::process::Child;
 
 use crate::app::App;
+use crate::detached;
 use crate::error::{Error, Explain, Result};
 use crate::sandbox::Group;
 use crate::text::{self, one_line};
@@ -44,29 +45,24 @@ const FLAGS: [&str; 17] = [
 /// Chromium takes commands on descriptor 3, and answers on 4.
 const MOVE_PIPES: &str = r#"exec "$@" 3<&0 4>&1 </dev/null >/dev/null"#;
 /// Its input closes however kimbho ends.
-const CLEAN_UP: &str = r#"read -r _; sleep 1; rm -rf -- "$0""#;
+const CLEAN_UP: &str = r#"read -r _; sleep 1; rm -rf -- "$1""#;
 const LOG: &str = "stderr";
 
 /// The folder with all that the browser writes. It is removed soon after this is dropped.
 pub struct Profile {
     folder: PathBuf,
-    _cleaner: Option<ChildStdin>,
+    _cleaner: PipeWriter,
 }
 
 impl Profile {
     fn new() -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("kimbho-").tempdir()?;
-        let mut cleaner = Command::new("/bin/sh");
-        cleaner
-            .args(["-c", CLEAN_UP])
-            .arg(folder.path())
-            .current_dir("/")
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
+        let mut cleaner = detached::shell("kimbho-cleaner", CLEAN_UP);
+        cleaner.arg(folder.path());
+        let (mut cleaner, pipe) = detached::spawn(cleaner, Stdio::null())?;
+        std::thread::Builder::new().spawn(move || cleaner.wait())?;
         Ok(Self {
-            _cleaner: tokio::process::Command::from(cleaner).spawn()?.stdin.take(),
+            _cleaner: pipe,
             folder: folder.keep(),
         })
     }

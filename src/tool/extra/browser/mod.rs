@@ -20,11 +20,12 @@ use self::instance::Browser;
 pub(super) use self::instance::end_session;
 use self::page::Page;
 use super::network::{self, Consent};
-use super::{Extra, lock, unless_cancelled, untrusted};
+use super::{Extra, unless_cancelled, untrusted};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::json::{items, text};
 use crate::permission::{Effect, Grant};
+use crate::sync::lock;
 use crate::text::one_line;
 use crate::tool::{CallContext, Plan, answer, arguments, builtin};
 

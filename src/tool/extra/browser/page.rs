@@ -12,7 +12,7 @@ use super::events::{Tab, describe};
 use super::instance::Browser;
 use crate::error::{Error, Result};
 use crate::json::text;
-use crate::tool::extra::lock;
+use crate::sync::lock;
 
 const SCRIPT: &str = include_str!("page.js");
 /// How long a page may load, or keep awaited text from showing.

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{AtFlags, Stat};
@@ -10,7 +11,7 @@ use rustix::fs::{AtFlags, Stat};
 pub type Moment = (i64, u32);
 
 /// The metadata that any write to a file changes.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp {
     pub mode: u32,
     pub inode: u64,
@@ -21,6 +22,11 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// The stamp of what `path` leads to, if that can be seen.
+    pub fn of(path: &Path) -> Option<Self> {
+        rustix::fs::stat(path).ok().map(Self::from)
+    }
+
     /// The stamp of `name` in an open folder, without following a link.
     pub fn at(folder: impl AsFd, name: impl rustix::path::Arg) -> io::Result<Self> {
         Ok(rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?.into())
