@@ -5,10 +5,13 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use kimbho_store::{ProjectId, Session, Store};
+use kimbho_store::{Options, ProjectId, Session, Store};
 
 use crate::config::{Config, Overrides, Paths, Settings};
 use crate::error::{Error, Explain, Result};
+use crate::sync::lock;
+
+type Listener = Box<dyn Fn(String) + Send>;
 
 /// What every feature needs to know. Making one opens nothing but the settings files.
 pub struct App {
@@ -20,6 +23,7 @@ pub struct App {
     /// The top of the git checkout or worktree around `cwd`; outside git, `cwd` itself.
     pub root: PathBuf,
     store: Arc<Lazy<Store>>,
+    store_listener: Arc<Mutex<Option<Listener>>>,
     project: Lazy<ProjectId>,
     shared: Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
@@ -39,6 +43,7 @@ impl App {
             cwd,
             root,
             store: Arc::default(),
+            store_listener: Arc::default(),
             project: Lazy::default(),
             shared: Mutex::default(),
         })
@@ -48,6 +53,7 @@ impl App {
     pub fn reopened(&self, cwd: &Path, overrides: Overrides) -> Result<Self> {
         Ok(Self {
             store: Arc::clone(&self.store),
+            store_listener: Arc::clone(&self.store_listener),
             ..Self::new(self.paths.clone(), cwd, overrides)?
         })
     }
@@ -58,7 +64,26 @@ impl App {
 
     /// The store, opened on first use.
     pub fn store(&self) -> Result<&Store> {
-        self.store.get_or_try(|| Ok(Store::open(&self.paths.data)?))
+        self.store.get_or_try(|| {
+            let listener = Arc::clone(&self.store_listener);
+            let on_wait = Arc::new(move |holder| {
+                if let Some(warn) = &*lock(&listener) {
+                    warn(format!("waiting for the store: {holder}"));
+                }
+            });
+            Ok(Store::open_with(
+                &self.paths.data,
+                Options {
+                    on_wait,
+                    ..Options::default()
+                },
+            )?)
+        })
+    }
+
+    /// Sets who is warned when another process keeps this one waiting for the store.
+    pub fn on_store_wait(&self, warn: impl Fn(String) + Send + 'static) {
+        *lock(&self.store_listener) = Some(Box::new(warn));
     }
 
     /// The store, if something has opened it.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use kimbho_store::SessionId;
 
 use super::args::Flags;
+use super::console::remark;
 use crate::agent::{Checks, ModelChoice, Options, Schema, ToolChoice};
 use crate::app::App;
 use crate::config::{Overrides, Paths};
@@ -46,6 +47,7 @@ impl Flags {
             self.cwd.as_deref().unwrap_or(Path::new(".")),
             overrides,
         )?;
+        app.on_store_wait(|warning| remark(&format!("warning: {warning}")));
         let Some(name) = self.worktree.as_deref() else {
             return Ok(app);
         };

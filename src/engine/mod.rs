@@ -49,6 +49,12 @@ pub fn start(
 ) -> Result<(Handle, Events)> {
     let (sender, events) = mpsc::unbounded_channel();
     let link = Arc::new(Link::new(sender));
+    let listening = Arc::downgrade(&link);
+    app.on_store_wait(move |warning| {
+        if let Some(link) = listening.upgrade() {
+            link.emit(Event::Warning(warning));
+        }
+    });
     let agent = Agent::new(Place::new(Arc::clone(&app))?, options, Arc::clone(&link))?;
     // A busy session is refused here, before a front end takes the screen.
     let lease = session

@@ -16,6 +16,7 @@ pub struct Batch<'a> {
     parts: Vec<Imported>,
     blobs: Vec<Vec<u8>>,
     bytes: usize,
+    session_ids: HashSet<SessionId>,
     entry_ids: HashSet<EntryId>,
     blob_ids: HashSet<BlobId>,
     /// How many of the committed entries were new.
@@ -36,6 +37,7 @@ impl<'a> Batch<'a> {
             parts: Vec::new(),
             blobs: Vec::new(),
             bytes: 0,
+            session_ids: HashSet::new(),
             entry_ids: HashSet::new(),
             blob_ids: HashSet::new(),
             added: 0,
@@ -46,8 +48,10 @@ impl<'a> Batch<'a> {
     pub fn push(&mut self, part: Imported, bytes: usize) -> Result<()> {
         self.entry_ids
             .extend(part.entries.iter().map(|entry| entry.id));
+        self.session_ids.insert(part.session.id);
+        let row_bytes = size_of::<Imported>() + part.session.title.len();
         self.parts.push(part);
-        self.grow(bytes)
+        self.grow(bytes + row_bytes)
     }
 
     pub fn push_blob(&mut self, id: BlobId, bytes: Vec<u8>) -> Result<()> {
@@ -68,11 +72,14 @@ impl<'a> Batch<'a> {
 
     pub fn commit(&mut self) -> Result<()> {
         if !self.blobs.is_empty() {
-            self.store.put_blobs(&std::mem::take(&mut self.blobs))?;
+            let blobs = std::mem::take(&mut self.blobs);
+            self.store
+                .put_versions(blobs.iter().map(|bytes| [None, Some(&bytes[..])]))?;
         }
         if !self.parts.is_empty() {
             self.added += self.store.import(std::mem::take(&mut self.parts))?;
         }
+        self.session_ids.clear();
         self.entry_ids.clear();
         self.bytes = 0;
         Ok(())
@@ -87,6 +94,10 @@ impl<'a> Batch<'a> {
         Ok(self.blob_ids.contains(&id) || self.store.has_blob(id)?)
     }
 
+    pub fn has_session(&self, id: SessionId) -> Result<bool> {
+        Ok(self.session_ids.contains(&id) || found(self.store.session(id))?.is_some())
+    }
+
     pub fn has_entry(&self, id: EntryId) -> Result<bool> {
         Ok(self.entry_ids.contains(&id) || self.store.has_entry(id)?)
     }
@@ -99,7 +110,7 @@ impl<'a> Batch<'a> {
     }
 
     pub fn session(&mut self, id: SessionId) -> Result<Option<Session>> {
-        if self.parts.iter().any(|part| part.session.id == id) {
+        if self.session_ids.contains(&id) {
             self.commit()?;
         }
         found(self.store.session(id))

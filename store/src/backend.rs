@@ -1,24 +1,33 @@
-//! The file as redb sees it: waits for locks are bounded and fair, and writing can be cut off.
+//! The file as redb sees it. Readers and writers never wait for each other, writers take fair
+//! turns, and writing can be cut off.
+//!
+//! The offsets and flags here are those of redb's `docs/design.md`.
 
 use std::fmt::Debug;
-use std::fs::File;
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::ops::Bound;
 use std::os::unix::fs::FileExt;
-use std::sync::Arc;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 
-use crate::Options;
-use crate::locks::{Locks, Mode, WAITING, poll};
+use crate::locks::{Claim, Locks, Mode, WAITING, WRITING, lock};
+use crate::patience::PAUSE;
+use crate::{Error, Options, Result};
 
-/// redb locks its header for the length of one write.
-const HEADER_PAUSE: Duration = Duration::from_micros(200);
-/// About the length of a commit.
-const TURN_PAUSE: Duration = Duration::from_millis(2);
+/// Where the lock on the header starts.
+const HEADER: Bound<u64> = Bound::Included(0);
+/// The byte that is locked for the length of a write transaction.
+const WRITER: Bound<u64> = Bound::Included(1 << 62);
+/// A lock on one of the bytes from here on keeps the pages of one commit from being used again.
+const COMMITS: Bound<u64> = Bound::Included((1 << 62) + 1024);
+const FLAGS_OFFSET: usize = 9;
+/// "A writer has not closed the file" and "the newest commit is in its last sync".
+const UNFINISHED_FLAGS: u8 = 2 | 8;
 
 /// The calls that change the store's file. A test replaces them to make the disk fail on cue.
 pub trait Disk: Debug + Send + Sync {
@@ -47,8 +56,13 @@ impl Disk for RealDisk {}
 pub struct Backend {
     file: File,
     locking: FileBackend,
+    /// A second opening of the file, whose locks are apart from those of `locking`.
+    keeping: FileBackend,
     options: Options,
+    /// Absent if it only reads.
     queue: Option<Arc<Locks>>,
+    /// Tells other writers whose turn it is.
+    turn: Mutex<Option<Claim>>,
     /// Once set, nothing more is written, not even redb's closing commit.
     frozen: Arc<AtomicBool>,
     /// Whether a sync would have anything to do.
@@ -58,17 +72,27 @@ pub struct Backend {
 type Outcome<T> = Result<T, BackendError>;
 
 impl Backend {
-    pub fn new(
-        file: File,
-        options: &Options,
+    /// Opens the file for reading, and with a `queue` to take turns in, also for writing.
+    pub fn open(
+        path: &Path,
+        options: Options,
         queue: Option<Arc<Locks>>,
         frozen: Arc<AtomicBool>,
-    ) -> io::Result<Self> {
+    ) -> Result<Self> {
+        let file = OpenOptions::new()
+            .read(true)
+            .write(queue.is_some())
+            .open(path)?;
+        if file.metadata()?.len() == 0 {
+            return Err(Error::damaged("it is empty"));
+        }
         Ok(Self {
             locking: FileBackend::new(file.try_clone()?),
+            keeping: FileBackend::new(File::open(path)?),
             file,
-            options: options.clone(),
+            options,
             queue,
+            turn: Mutex::default(),
             frozen,
             dirty: AtomicBool::new(true),
         })
@@ -82,13 +106,30 @@ impl Backend {
         Ok(&*self.options.disk)
     }
 
-    fn wait(&self, pause: Duration, attempt: impl Fn() -> Outcome<bool>) -> Outcome<()> {
-        poll(self.options.patience, pause, || {
+    /// Tries a lock until it is had or has failed.
+    fn wait(&self, attempt: impl Fn() -> Outcome<bool>) -> Outcome<()> {
+        let holder = || self.queue.as_ref()?.process_at(WRITING);
+        self.options.poll(holder, || {
             Ok(match attempt() {
                 Ok(false) => None,
                 outcome => Some(outcome.map(drop)),
             })
         })?
+    }
+
+    fn read_header(&self, header: &mut [u8]) -> io::Result<()> {
+        // No lock keeps a writer out, so only two equal readings are known to be whole.
+        let mut earlier = Vec::new();
+        while earlier != header {
+            earlier = header.to_vec();
+            self.file.read_exact_at(header, 0)?;
+        }
+        // The pages of a commit are synced before the header names it, so it is whole whatever has
+        // become of its writer. Tidying up after one that crashed is left to the next writer.
+        if let (None, Some(flags)) = (&self.queue, header.get_mut(FLAGS_OFFSET)) {
+            *flags &= !UNFINISHED_FLAGS;
+        }
+        Ok(())
     }
 }
 
@@ -98,7 +139,10 @@ impl StorageBackend for Backend {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Outcome<()> {
-        Ok(self.file.read_exact_at(out, offset)?)
+        Ok(match offset {
+            0 => self.read_header(out),
+            _ => self.file.read_exact_at(out, offset),
+        }?)
     }
 
     fn set_len(&self, length: u64) -> Outcome<()> {
@@ -117,11 +161,16 @@ impl StorageBackend for Backend {
     }
 
     fn close(&self) -> Outcome<()> {
-        self.locking.close()
+        *lock(&self.turn) = None;
+        self.locking.close().and(self.keeping.close())
     }
 
     fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {
-        self.locking.try_lock_range(start, end)
+        let is_locked = self.locking.try_lock_range(start, end)?;
+        if let Some(queue) = self.queue.as_ref().filter(|_| is_locked && start == WRITER) {
+            *lock(&self.turn) = queue.claim(WRITING, Mode::Shared)?;
+        }
+        Ok(is_locked)
     }
 
     fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {
@@ -130,24 +179,36 @@ impl StorageBackend for Backend {
 
     fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
         let attempt = || self.try_lock_range(start, end);
-        let is_header = start == Bound::Included(0);
-        let Some(queue) = self.queue.as_ref().filter(|_| !is_header) else {
-            return self.wait(HEADER_PAUSE, attempt);
+        let Some(queue) = self.queue.as_ref().filter(|_| start == WRITER) else {
+            return self.wait(attempt);
         };
         // A writer that finds others waiting pauses like them, so it cannot take turn after turn.
         if !queue.is_claimed(WAITING)? && attempt()? {
             return Ok(());
         }
         let _waiting = queue.claim(WAITING, Mode::Shared)?;
-        std::thread::sleep(TURN_PAUSE);
-        self.wait(TURN_PAUSE, attempt)
+        std::thread::sleep(PAUSE);
+        self.wait(attempt)
     }
 
+    /// redb locks the header so that the commit that it finds there is not reclaimed before it has
+    /// locked that commit's byte. Locking the bytes of all commits meanwhile does the same, and a
+    /// process that is suspended at that moment holds up no other.
     fn lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
-        self.wait(HEADER_PAUSE, || self.try_lock_shared_range(start, end))
+        self.wait(|| match start {
+            HEADER => self
+                .keeping
+                .try_lock_shared_range(COMMITS, Bound::Unbounded),
+            _ => self.locking.try_lock_shared_range(start, end),
+        })
     }
 
     fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
+        match start {
+            HEADER => self.keeping.unlock_range(COMMITS, Bound::Unbounded)?,
+            WRITER => *lock(&self.turn) = None,
+            _ => {}
+        }
         self.locking.unlock_range(start, end)
     }
 

@@ -41,15 +41,6 @@ impl Store {
         Ok(BlobId::of(bytes))
     }
 
-    /// Stores several blobs in one commit, and gives their ids in order.
-    pub fn put_blobs(&self, blobs: &[impl AsRef<[u8]>]) -> Result<Vec<BlobId>> {
-        self.put_versions(blobs.iter().map(|bytes| [None, Some(bytes.as_ref())]))?;
-        Ok(blobs
-            .iter()
-            .map(|bytes| BlobId::of(bytes.as_ref()))
-            .collect())
-    }
-
     /// Stores files as they were before and after a change, in one commit. Of the later version
     /// only the difference takes room.
     pub fn put_versions<'a>(
@@ -125,9 +116,9 @@ impl Store {
     fn guard_loose_blobs(&self) -> Result<()> {
         let mut claim = lock(&self.0.putting_blobs);
         if claim.is_none() {
-            let claimed =
-                self.locks()?
-                    .await_claim(PUTTING_BLOBS, Mode::Shared, self.0.options.patience);
+            let claimed = self
+                .locks()?
+                .await_claim(PUTTING_BLOBS, Mode::Shared, &self.0.options);
             *claim = Some(claimed.map_err(on(self.file()))?);
         }
         Ok(())

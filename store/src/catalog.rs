@@ -11,8 +11,8 @@ use crate::id::{Prefix, only_match};
 use crate::tables::{OFFSPRING, RECENT, SESSIONS};
 use crate::transaction::{Reader, Tables, Writer};
 use crate::{
-    Body, Branch, Change, Entry, EntryId, Error, Lease, NewSession, Origin, ProjectId, Result,
-    Session, SessionId, Store, Time, Usage,
+    Body, Branch, Change, Entry, EntryId, Error, IdKind, Lease, NewSession, Origin, ProjectId,
+    Result, Session, SessionId, Store, Time, Usage,
 };
 
 /// The key under which the sessions of all projects are listed. No project has this id.
@@ -177,8 +177,7 @@ impl Store {
         self.write(|writer| {
             let mut pending = writer.offspring(id)?;
             while let Some(session) = pending.pop() {
-                // Imported origins could form a ring.
-                if matches!(session.origin, Origin::Child { .. }) && session.id != id {
+                if matches!(session.origin, Origin::Child { .. }) {
                     writer.edit_session(session.id, &edit)?;
                     pending.extend(writer.offspring(session.id)?);
                 }
@@ -206,7 +205,7 @@ impl Store {
                 rows.retain(|row| row.session.deleted.is_none());
             }
             let id = only_match(
-                "session",
+                IdKind::Session,
                 prefix,
                 rows.iter().map(|row| row.session.id).collect(),
             )?;
@@ -258,7 +257,7 @@ impl Store {
 impl<T: Tables> Reader<'_, T> {
     pub(crate) fn row(&self, id: SessionId) -> Result<Row> {
         self.get(SESSIONS, id.0)?
-            .ok_or_else(|| Error::not_found("session", id))
+            .ok_or_else(|| Error::not_found(IdKind::Session, id))
     }
 
     pub(crate) fn live_row(&self, id: SessionId) -> Result<Row> {

@@ -1,26 +1,25 @@
-//! Looks for damage, and reads around it. Nothing here writes.
+//! Looks for damage. Nothing here writes.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
-use redb::{ReadableTable, ReadableTableMetadata, TableDefinition};
+use redb::{ReadableTable, ReadableTableMetadata};
 
-use crate::catalog::Row;
-use crate::encoding::{decode, deserialize, verified};
-use crate::log::Pack;
-use crate::panics::contain;
+use crate::encoding::decode;
 use crate::record::Record;
-use crate::tables::{
-    BLOBS, ENTRIES, MEMORIES, MEMORY_SCOPES, PACKS, RECENT, RECORDS, SESSIONS, TAIL,
-};
+use crate::tables::{BLOBS, ENTRIES, MEMORIES, MEMORY_SCOPES, RECENT, RECORDS, SESSIONS};
 use crate::transaction::{Reader, Tables};
-use crate::{BlobId, Entry, Error, Memory, MemoryId, Result, Session, Store};
+use crate::{BlobId, Error, Memory, Result, Store};
 
 /// What [`Store::check`] found.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
+    /// How many sessions there are, with deleted ones and subagents.
     pub sessions: usize,
+    /// How many entries.
     pub entries: usize,
+    /// How many blobs.
     pub blobs: usize,
+    /// How many memories, of any status.
     pub memories: usize,
     /// Empty if the store is sound.
     pub problems: Vec<String>,
@@ -41,7 +40,7 @@ impl Store {
     /// Verifies every page and record, and every reference between records.
     pub fn check(&self) -> Result<Report> {
         let mut report = Report::default();
-        report.note(self.verify_pages())?;
+        report.note(self.verify_file())?;
         if report.problems.is_empty() {
             self.read(|reader| {
                 for part in [
@@ -57,66 +56,6 @@ impl Store {
             })?;
         }
         Ok(report)
-    }
-
-    /// The session rows that can still be read from a damaged store.
-    pub fn readable_sessions(&self) -> Vec<Session> {
-        let rows = self.readable_rows(SESSIONS, |_, bytes| decode::<Row>(bytes).ok());
-        rows.into_iter().map(|row| row.session).collect()
-    }
-
-    /// The memories that can still be read from a damaged store.
-    pub fn readable_memories(&self) -> Vec<Memory> {
-        let ids = self.readable_rows(MEMORY_SCOPES, |id, _| Some(MemoryId(id)));
-        let read = |id| self.memory(id).ok().flatten();
-        ids.into_iter().filter_map(read).collect()
-    }
-
-    /// Calls `visit` on the entries that can still be read from a damaged store, oldest first.
-    pub fn readable_entries(&self, mut visit: impl FnMut(Entry)) {
-        let mut offer = |sequence, bytes: &[u8]| {
-            if let Ok(entry) = self.read(|reader| reader.load(sequence, deserialize(bytes)?)) {
-                visit(entry);
-            }
-        };
-        for frame in self.readable_rows(PACKS, |_, frame| Some(frame)) {
-            let pack = self
-                .read(|reader| Pack::parse(reader.frame(frame)?))
-                .unwrap_or_default();
-            pack.iter()
-                .for_each(|(sequence, bytes)| offer(sequence, bytes));
-        }
-        let tail = self.readable_rows(TAIL, |sequence, bytes| {
-            Some((sequence, verified(bytes).ok()?.to_vec()))
-        });
-        tail.iter()
-            .for_each(|(sequence, bytes)| offer(*sequence, bytes));
-    }
-
-    /// Reads a table from both ends, each up to the first page that fails.
-    fn readable_rows<V: redb::Value + 'static, T>(
-        &self,
-        table: TableDefinition<u64, V>,
-        parse: impl Fn(u64, V::SelfType<'_>) -> Option<T>,
-    ) -> Vec<T> {
-        let mut found = BTreeMap::new();
-        for backwards in [false, true] {
-            let _ = self.read(|reader| {
-                let table = reader.table(table)?;
-                let mut rows = table.iter()?;
-                while let Some(row) = if backwards {
-                    rows.next_back()
-                } else {
-                    rows.next()
-                } {
-                    let (key, value) = row?;
-                    let parsed = contain(|| Ok(parse(key.value(), value.value())));
-                    found.extend(parsed.ok().flatten().map(|parsed| (key.value(), parsed)));
-                }
-                Ok(())
-            });
-        }
-        found.into_values().collect()
     }
 }
 

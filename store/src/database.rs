@@ -5,7 +5,7 @@
 //! next call opens a new one: that is how a store carries on once a full disk has room again.
 
 use std::collections::HashMap;
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -13,10 +13,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use redb::{ConcurrencyMode, DatabaseError, ReadTransaction, ReadableDatabase, WriteTransaction};
+use redb::{ConcurrencyMode, ReadTransaction, ReadableDatabase, WriteTransaction};
 use tempfile::NamedTempFile;
 
-use crate::backend::{Backend, Disk, RealDisk};
+use crate::backend::Backend;
 use crate::error::on;
 use crate::locks::{CREATING, Claim, Locks, Mode, lock};
 use crate::log::Pack;
@@ -24,29 +24,12 @@ use crate::migrate::MIGRATIONS;
 use crate::panics::contain;
 use crate::project::Place;
 use crate::transaction::{Reader, Tables, Writer, initialize};
-use crate::{Error, ProjectId, Result};
+use crate::{Error, Options, ProjectId, Result};
 
 pub(crate) const FILE_NAME: &str = "store.redb";
 /// Starts the name of a file that is not finished yet.
 pub(crate) const PARTIAL_PREFIX: &str = ".partial-store-";
 const CACHE_BYTES: usize = 4 << 20;
-
-/// How a store is opened.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// How long to wait for another process's commit before [`Error::Locked`].
-    pub patience: Duration,
-    pub disk: Arc<dyn Disk>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            patience: Duration::from_secs(60),
-            disk: Arc::new(RealDisk),
-        }
-    }
-}
 
 /// The open store. Clones share it, and the last one closes it.
 #[derive(Clone)]
@@ -79,6 +62,8 @@ enum Access {
     /// Read, after verifying the checksum of every page.
     Verify,
     Write,
+    /// Verify also what only writers use, if no writer is at work, and stop at the first write.
+    Rehearse,
 }
 
 enum Database {
@@ -195,11 +180,7 @@ impl Store {
     pub(crate) fn attach(folder: &Path, options: Options) -> Result<Self> {
         private_folder(folder)?;
         let locks = Locks::open(folder);
-
-        let presence = locks
-            .as_ref()
-            .ok()
-            .map(|locks| locks.presence(options.patience));
+        let presence = locks.as_ref().ok().map(|locks| locks.presence(&options));
         Ok(Self(Arc::new(Shared {
             folder: folder.to_owned(),
             file: folder.join(FILE_NAME),
@@ -257,9 +238,9 @@ impl Store {
 
     /// The file appears whole or not at all, so an empty or partial one is always damage.
     fn create(&self) -> Result<()> {
-        let _creating =
-            self.locks()?
-                .await_claim(CREATING, Mode::Exclusive, self.0.options.patience)?;
+        let _creating = self
+            .locks()?
+            .await_claim(CREATING, Mode::Exclusive, &self.0.options)?;
         if !self.file().try_exists()? {
             let file = build_beside(self.file(), initialize)?;
             file.persist(self.file()).map_err(io::Error::from)?;
@@ -268,64 +249,46 @@ impl Store {
         Ok(())
     }
 
-    /// Gives nothing if the file can only be opened for writing, as it is after a crash.
-    fn open_handle(&self, access: Access) -> Result<Option<Arc<Handle>>> {
-        let writable = access == Access::Write;
-        let file = OpenOptions::new()
-            .read(true)
-            .write(writable)
-            .open(self.file())?;
-        if file.metadata()?.len() == 0 {
-            return Err(Error::damaged("it is empty"));
+    fn open_handle(&self, access: Access) -> Result<Arc<Handle>> {
+        let mut options = self.0.options.clone();
+        if access == Access::Rehearse {
+            options.patience = Duration::ZERO;
         }
-        let frozen = Arc::<AtomicBool>::default();
-        let queue = self.locks().ok().cloned();
-        let backend = Backend::new(file, &self.0.options, queue, frozen.clone())?;
-        let opened = contain(|| {
-            Ok(match writable {
-                true => builder()
-                    .create_with_backend(backend)
-                    .map(Database::Writable),
-                false => builder()
-                    .set_check_integrity_on_open(access == Access::Verify)
-                    .open_read_only_with_backend(backend)
-                    .map(Database::ReadOnly),
+        let is_writable = matches!(access, Access::Write | Access::Rehearse);
+        let queue = is_writable.then(|| self.locks().cloned()).transpose()?;
+        let frozen = Arc::new(AtomicBool::new(access == Access::Rehearse));
+        let backend = Backend::open(self.file(), options, queue, frozen.clone())?;
+        let mut builder = builder();
+        builder.set_check_integrity_on_open(matches!(access, Access::Verify | Access::Rehearse));
+        let database = contain(|| {
+            Ok(match is_writable {
+                true => Database::Writable(builder.create_with_backend(backend)?),
+                false => Database::ReadOnly(builder.open_read_only_with_backend(backend)?),
             })
         })?;
-        let handle = match opened {
-            Err(DatabaseError::RepairAborted) => return Ok(None),
-            database => Handle {
-                database: database?,
-                frozen,
-            },
-        };
+        let handle = Handle { database, frozen };
         handle.run(|| handle.begin_read()?.format())?;
-        Ok(Some(Arc::new(handle)))
+        Ok(Arc::new(handle))
     }
 
     fn writing_handle(&self, slot: &mut Option<Arc<Handle>>) -> Result<Arc<Handle>> {
         if let Some(handle) = slot.as_ref().filter(|handle| handle.is_usable()) {
             return Ok(handle.clone());
         }
-        self.locks()?;
         // A retired handle may still hold the write lock.
         *slot = None;
         lock(&self.0.reading).take_if(|handle| !handle.is_usable());
-        let handle = self
-            .open_handle(Access::Write)?
-            .ok_or(redb::Error::RepairAborted)?;
+        let handle = self.open_handle(Access::Write)?;
         *lock(&self.0.reading) = Some(handle.clone());
         Ok(slot.insert(handle).clone())
     }
 
     fn reading_handle(&self) -> Result<Arc<Handle>> {
         let mut slot = lock(&self.0.reading);
-        if !slot.as_ref().is_some_and(|handle| handle.is_usable()) {
-            *slot = self.open_handle(Access::Read)?;
+        match slot.as_ref().filter(|handle| handle.is_usable()) {
+            Some(handle) => Ok(handle.clone()),
+            None => Ok(slot.insert(self.open_handle(Access::Read)?).clone()),
         }
-        let handle = slot.clone();
-        drop(slot);
-        handle.map_or_else(|| self.writing_handle(&mut self.turn()), Ok)
     }
 
     /// Runs `work` on the latest commit.
@@ -348,17 +311,19 @@ impl Store {
         })
     }
 
-    /// Verifies redb's own checksums of all pages.
+    /// Verifies redb's own checksums of all pages that hold data.
     pub(crate) fn verify_pages(&self) -> Result<()> {
-        let verify = || {
-            if self.open_handle(Access::Verify)?.is_none() {
-                let _recovered = self.writing_handle(&mut self.turn())?;
-                self.open_handle(Access::Verify)?
-                    .ok_or(redb::Error::RepairAborted)?;
-            }
-            Ok(())
-        };
-        verify().map_err(|error: Error| error.at(self.file()))
+        let opened = self.open_handle(Access::Verify);
+        opened.map(drop).map_err(|error| error.at(self.file()))
+    }
+
+    /// Also finds the damage that only a writer would meet, such as a file that is too short.
+    pub(crate) fn verify_file(&self) -> Result<()> {
+        self.verify_pages()?;
+        match self.open_handle(Access::Rehearse) {
+            Err(damage @ Error::Damaged { .. }) => Err(damage.at(self.file())),
+            _ => Ok(()),
+        }
     }
 
     /// Lets `replace` put another file in the store's place, while none of its threads writes.

@@ -17,12 +17,17 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 /// One stored record of a session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
+    /// It never changes.
     pub id: EntryId,
+    /// Its place among the writes of the whole store.
     pub sequence: Sequence,
+    /// The entry before it; absent for a session's first.
     pub parent: Option<EntryId>,
     /// The session that wrote it. Forks of that session share it.
     pub session: SessionId,
+    /// When it was written, here or where it was imported from.
     pub time: Time,
+    /// What it says.
     pub body: Body,
 }
 
@@ -111,6 +116,7 @@ impl Body {
 pub struct Setup {
     /// As `provider/model`.
     pub model: String,
+    /// The name of the agent.
     pub agent: String,
     /// The agent's own prompt, as the session saw it.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -135,7 +141,9 @@ pub struct Setup {
 /// A tool whose description comes from outside, and may change while a session must not.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Extension {
+    /// What the model calls it.
     pub name: String,
+    /// What the model is told of it.
     pub description: String,
     /// A JSON Schema of its input.
     pub parameters: serde_json::Value,
@@ -144,7 +152,9 @@ pub struct Extension {
 /// A person's message.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prompt {
+    /// As it was typed.
     pub text: String,
+    /// The pictures that came with it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub images: Vec<Image>,
 }
@@ -152,18 +162,22 @@ pub struct Prompt {
 /// A picture whose bytes are a blob.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Image {
+    /// Such as `image/png`.
     pub media_type: String,
+    /// The picture's file.
     pub blob: BlobId,
 }
 
 /// The result of one step: one call of the model.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
+    /// What the model said.
     #[serde(default)]
     pub text: String,
     /// Reasoning as people may read it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reasoning: String,
+    /// The tools that it asked for, in order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub calls: Vec<Call>,
     /// As `provider/model`; empty if unknown.
@@ -173,8 +187,10 @@ pub struct Reply {
     /// `model`, and only that model's adapter can read it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub native: Option<serde_json::Value>,
+    /// What the step used.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Usage,
+    /// Why it ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stop: Stop,
 }
@@ -182,7 +198,9 @@ pub struct Reply {
 /// The model's request to run a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
+    /// What its result refers to.
     pub id: CallId,
+    /// The tool's name.
     pub tool: String,
     /// An object; or, where the model sent something else, that text as a string. Such a call is
     /// never run.
@@ -198,6 +216,7 @@ pub struct CallId(pub String);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stop {
+    /// The model had finished.
     #[default]
     Complete,
     /// It reached the output limit.
@@ -214,8 +233,11 @@ pub enum Stop {
 pub struct Usage {
     /// All input tokens, the cached ones included.
     pub input_tokens: u64,
+    /// With those of reasoning.
     pub output_tokens: u64,
+    /// The input tokens that came from the provider's cache.
     pub cache_read_tokens: u64,
+    /// The input tokens that were put into it.
     pub cache_write_tokens: u64,
     /// In dollars, for the tokens whose price is known.
     pub cost: f64,
@@ -241,17 +263,21 @@ impl std::ops::AddAssign for Usage {
 /// The outcome of a call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
+    /// The call that it answers.
     pub call: CallId,
     /// What the model reads.
     #[serde(default)]
     pub text: String,
+    /// Whether the call failed or was refused.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_error: bool,
+    /// The pictures that the model sees.
     #[serde(default, skip_serializing_if = "is_default")]
     pub images: Vec<Image>,
     /// The whole output, where `text` holds only its head and tail.
     #[serde(default, skip_serializing_if = "is_default")]
     pub whole: Option<BlobId>,
+    /// What the call did to files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub changes: Vec<FileChange>,
     /// The checkout that `changes` were made in, where it is known: the path of a worktree from the
@@ -276,6 +302,7 @@ pub struct SeenFile {
     /// Relative to the project's root, or absolute outside it.
     #[serde(with = "crate::path")]
     pub path: PathBuf,
+    /// Of the whole file.
     pub hash: BlobId,
 }
 
@@ -285,7 +312,9 @@ pub struct FileChange {
     /// Relative to the project's root, or absolute outside it.
     #[serde(with = "crate::path")]
     pub path: PathBuf,
+    /// The file before the step.
     pub before: Option<FileState>,
+    /// The file after it.
     pub after: Option<FileState>,
     /// Whether it is attributed to the step only because it happened while a command ran.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -304,7 +333,9 @@ pub struct FileState {
 /// Text put into the conversation for the model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Context {
+    /// Where it came from.
     pub source: Source,
+    /// What the model reads.
     pub text: String,
 }
 
@@ -325,7 +356,12 @@ pub enum Source {
     /// A command that the user ran.
     Shell(String),
     /// The outcome of a verification command.
-    Check { command: String, passed: bool },
+    Check {
+        /// The command line.
+        command: String,
+        /// Whether it succeeded.
+        passed: bool,
+    },
     /// The agent's own reminders and feedback, or what another agent had injected.
     Reminder,
 }
@@ -333,8 +369,11 @@ pub enum Source {
 /// Why a memory is in the context.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recalled {
+    /// The memory.
     pub memory: MemoryId,
+    /// In words for people.
     pub reason: String,
+    /// Whether the code that it cites had changed.
     pub stale: bool,
     /// When the memory had last been changed.
     #[serde(default)]
@@ -344,12 +383,14 @@ pub struct Recalled {
 /// A remark that the model never sees.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
+    /// The remark.
     pub text: String,
 }
 
 /// A summary. The context starts here, followed by the kept entries; the originals stay stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Compaction {
+    /// The summary.
     pub text: String,
     /// The first of the earlier entries that stay in the context.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -357,6 +398,7 @@ pub struct Compaction {
     /// Whether the history that it stands for held text from outside.
     #[serde(default, skip_serializing_if = "is_default")]
     pub untrusted: bool,
+    /// What writing it used.
     #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Usage,
 }
@@ -364,6 +406,7 @@ pub struct Compaction {
 /// Long tool output up to and including `through` reaches the model only as a pointer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pruning {
+    /// The last entry that it applies to.
     pub through: EntryId,
 }
 

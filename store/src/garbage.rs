@@ -17,8 +17,11 @@ use crate::{BlobId, Error, Result, Session, SessionId, Store};
 /// What a collection removes.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Garbage {
+    /// The deleted sessions, the least recently used first.
     pub sessions: Vec<Session>,
+    /// How many entries no other session shares.
     pub entries: usize,
+    /// How many blobs nothing else refers to.
     pub blobs: usize,
     /// Blobs that nothing refers to, which stay because a running process may be about to.
     pub spared_blobs: usize,
@@ -62,7 +65,7 @@ impl Store {
     /// Removes for good those of `sessions` that are deleted, and all that nothing else refers to.
     /// The file shrinks if no other process has it open; otherwise the room is used again.
     pub fn collect_garbage(&self, sessions: &[SessionId]) -> Result<Garbage> {
-        self.verify_pages()?;
+        self.verify_file()?;
         let sessions: HashSet<_> = sessions.iter().collect();
         let garbage = {
             // Until the commit, nobody can learn that a blob is stored and rely on that.

@@ -12,7 +12,8 @@ use crate::log::Stored;
 use crate::tables::{EDITS, ENTRIES};
 use crate::transaction::{Reader, Tables, Writer};
 use crate::{
-    Body, Branch, Change, Entry, EntryId, Error, Lease, ProjectId, Result, SessionId, Store, Time,
+    Body, Branch, Change, Entry, EntryId, Error, IdKind, Lease, ProjectId, Result, SessionId,
+    Store, Time,
 };
 
 /// How many entries [`Ancestors`] reads at once, at most.
@@ -99,6 +100,14 @@ impl Store {
         self.read(|reader| reader.entry_at(reader.sequence_of(id)?))
     }
 
+    /// Several entries of any sessions, which costs less than one by one.
+    pub fn entries(&self, ids: impl IntoIterator<Item = EntryId>) -> Result<Vec<Entry>> {
+        self.read(|reader| {
+            let entry = |id| reader.entry_at(reader.sequence_of(id)?);
+            ids.into_iter().map(entry).collect()
+        })
+    }
+
     /// The one entry of the session, abandoned branches included, whose id starts with `prefix`.
     pub fn find_entry(&self, session: SessionId, prefix: &str) -> Result<Entry> {
         self.read(|reader| {
@@ -109,7 +118,7 @@ impl Store {
                     candidates.insert(found?.1.value());
                 }
             }
-            let id = only_match("entry", prefix, reader.members(&row, &candidates)?)?;
+            let id = only_match(IdKind::Entry, prefix, reader.members(&row, &candidates)?)?;
             reader.entry_at(reader.sequence_of(id)?)
         })
     }
@@ -181,7 +190,9 @@ impl Store {
 /// An entry's place in a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Link {
+    /// The entry.
     pub id: EntryId,
+    /// The entry before it.
     pub parent: Option<EntryId>,
     /// Whether it is on the path to the head.
     pub is_current: bool,
@@ -286,7 +297,7 @@ impl<T: Tables> Reader<'_, T> {
 
     pub(crate) fn require_member(&self, row: &Row, entry: EntryId) -> Result<()> {
         let members = self.members(row, &BTreeSet::from([self.sequence_of(entry)?]))?;
-        only_match("entry", &entry.to_string(), members).map(drop)
+        only_match(IdKind::Entry, &entry.to_string(), members).map(drop)
     }
 }
 

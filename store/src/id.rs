@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::Error;
+use crate::{Error, IdKind};
 
 /// Text that is not an identifier of the wanted type.
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +45,7 @@ impl Prefix {
 
 /// The id that `prefix` stands for, given all that start with it.
 pub(crate) fn only_match<T: Copy + fmt::Display>(
-    kind: &'static str,
+    kind: IdKind,
     prefix: &str,
     matches: Vec<T>,
 ) -> crate::Result<T> {

@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
+use redb::ReadableTable;
+
 use crate::catalog::Row;
-use crate::tables::{ENTRIES, SESSIONS};
+use crate::tables::{ENTRIES, OFFSPRING, SESSIONS};
 use crate::transaction::Writer;
-use crate::{Branch, Change, Entry, EntryId, Result, Session, Store, Usage};
+use crate::{Branch, Change, Entry, EntryId, Origin, Result, Session, Store, Usage};
 
 /// A session, or the next part of one.
 #[derive(Clone, Debug)]
@@ -35,11 +37,29 @@ impl Store {
 }
 
 impl Writer<'_> {
-    fn import(&mut self, part: Imported) -> Result<usize> {
+    /// Whether a session that is not stored yet would be among its own ancestors.
+    fn closes_ring(&self, session: &Session) -> Result<bool> {
+        let (id, mut parent) = (session.id, session.origin.parent());
+        let has_offspring = self
+            .table(OFFSPRING)?
+            .range((id.0, 0)..=(id.0, u64::MAX))?
+            .next()
+            .is_some();
+        while let Some(ancestor) = parent.filter(|parent| has_offspring && *parent != id) {
+            let row: Option<Row> = self.get(SESSIONS, ancestor.0)?;
+            parent = row.and_then(|row| row.session.origin.parent());
+        }
+        Ok(parent == Some(id))
+    }
+
+    fn import(&mut self, mut part: Imported) -> Result<usize> {
         let Session {
             id, head, updated, ..
         } = part.session;
         let stored: Option<Row> = self.get(SESSIONS, id.0)?;
+        if stored.is_none() && self.closes_ring(&part.session)? {
+            part.session.origin = Origin::New;
+        }
         let moves = stored.as_ref().is_none_or(|row| {
             row.session.head == row.imported_head
                 && head != row.imported_head

@@ -1,7 +1,7 @@
 //! The transactional store: sessions, entries, blobs and memories.
 //!
 //! A [`Store`] is one redb file that any number of processes share. Every call that writes is one
-//! commit, synced before it returns. Calls that only read take no part in the writers' queue.
+//! commit, synced before it returns. Calls that only read never wait for a writer.
 //! `docs/storage.md` describes the format.
 //!
 //! ```
@@ -26,6 +26,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![warn(missing_docs)]
+
 mod backend;
 mod blob;
 mod catalog;
@@ -45,10 +47,13 @@ mod memory;
 mod migrate;
 mod panics;
 mod path;
+mod patience;
 mod project;
 mod record;
 mod redact;
+mod remains;
 mod rewrite;
+mod salvage;
 mod session;
 mod tables;
 mod transaction;
@@ -56,9 +61,9 @@ mod usage;
 
 pub use backend::Disk;
 pub use check::Report;
-pub use database::{Options, Store, WritePause};
+pub use database::{Store, WritePause};
 pub use entry::*;
-pub use error::{Error, Result};
+pub use error::{Error, IdKind, Result};
 pub use feed::{Change, Version};
 pub use garbage::Garbage;
 pub use history::{Ancestors, Link};
@@ -67,6 +72,8 @@ pub use import::Imported;
 pub use locks::Lease;
 pub use memory::*;
 pub use panics::is_containing_panics;
+pub use patience::{Holder, Options};
 pub use redact::{Redaction, Secret};
+pub use salvage::Salvage;
 pub use session::*;
 pub use usage::UsageRow;

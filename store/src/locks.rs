@@ -12,9 +12,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 
-use crate::{Error, Result, SessionId};
+use crate::{Error, Options, Result, SessionId};
 
 /// Shared by the processes that wait for their turn to write.
 pub const WAITING: u64 = 0;
@@ -22,6 +21,8 @@ pub const WAITING: u64 = 0;
 pub const PUTTING_BLOBS: u64 = 1;
 /// Held while the store is made.
 pub const CREATING: u64 = 2;
+/// Held by the process whose turn it is, so that it can be named: redb's locks name nobody.
+pub const WRITING: u64 = 3;
 /// Each process that has the store open shares the byte of its id.
 const PROCESSES: Range<u64> = 1 << 32..1 << 33;
 const SESSIONS: u64 = 1 << 62;
@@ -33,26 +34,6 @@ static OPEN_FILES: Mutex<Vec<Arc<LockFile>>> = Mutex::new(Vec::new());
 /// Locks a mutex whose data stays sound when a holder panics.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Repeats `attempt` until it gives something, or fails with `TimedOut` after `limit`.
-pub fn poll<T>(
-    limit: Duration,
-    pause: Duration,
-    mut attempt: impl FnMut() -> io::Result<Option<T>>,
-) -> io::Result<T> {
-    // Counting pauses too keeps a process that was itself suspended from giving up as it wakes.
-    let (start, mut paused) = (Instant::now(), Duration::ZERO);
-    loop {
-        if let Some(value) = attempt()? {
-            return Ok(value);
-        }
-        if start.elapsed() >= limit && paused >= limit / 4 {
-            return Err(io::ErrorKind::TimedOut.into());
-        }
-        std::thread::sleep(pause);
-        paused += pause;
-    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -181,14 +162,19 @@ impl Locks {
         )
     }
 
-    /// Like [`Self::claim`], but waits up to `limit`.
+    /// Another process that has claimed a byte.
+    pub fn process_at(&self, byte: u64) -> Option<u32> {
+        Some(self.holder(byte..byte + 1).ok()??.0)
+    }
+
+    /// Like [`Self::claim`], but waits.
     pub fn await_claim(
         self: &Arc<Self>,
         byte: u64,
         mode: Mode,
-        limit: Duration,
+        options: &Options,
     ) -> io::Result<Claim> {
-        poll(limit, Duration::from_millis(2), || self.claim(byte, mode))
+        options.poll(|| self.process_at(byte), || self.claim(byte, mode))
     }
 
     pub fn lease(self: &Arc<Self>, session: SessionId) -> Result<Lease> {
@@ -202,7 +188,7 @@ impl Locks {
                     _claim: Arc::new(claim),
                 });
             }
-            if let Some((process, _)) = self.holder(byte..byte + 1)? {
+            if let Some(process) = self.process_at(byte) {
                 return Err(Error::Busy { session, process });
             }
         }
@@ -276,8 +262,8 @@ fn own_byte() -> u64 {
 
 impl Locks {
     /// Says that this process has the store open, once no other needs it to itself.
-    pub fn presence(self: &Arc<Self>, limit: Duration) -> io::Result<Claim> {
-        self.await_claim(own_byte(), Mode::Shared, limit)
+    pub fn presence(self: &Arc<Self>, options: &Options) -> io::Result<Claim> {
+        self.await_claim(own_byte(), Mode::Shared, options)
     }
 
     pub fn solitude(self: &Arc<Self>) -> Result<Solitude> {

@@ -16,7 +16,7 @@ use crate::encoding::{compress, deserialize, serialize, verified, with_checksum}
 use crate::locks::lock;
 use crate::tables::{EDITS, ENTRIES, PACKS, TAIL};
 use crate::transaction::{Reader, Tables, Writer};
-use crate::{BlobId, Body, Entry, EntryId, Error, Result, Sequence, SessionId, Time};
+use crate::{BlobId, Body, Entry, EntryId, Error, IdKind, Result, Sequence, SessionId, Time};
 
 /// Reading one entry unpacks this much, which takes about a tenth of a millisecond.
 const PACK_BYTES: usize = 128 << 10;
@@ -106,6 +106,11 @@ impl Pack {
         Some(&self.bytes[self.entries[at].1.clone()])
     }
 
+    /// The highest sequence number in it; zero if it is empty.
+    pub fn last(&self) -> u64 {
+        self.entries.last().map_or(0, |entry| entry.0)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (u64, &[u8])> {
         self.entries
             .iter()
@@ -116,7 +121,7 @@ impl Pack {
 impl<T: Tables> Reader<'_, T> {
     pub(crate) fn sequence_of(&self, id: EntryId) -> Result<u64> {
         self.number(ENTRIES, id.0)?
-            .ok_or_else(|| Error::not_found("entry", id))
+            .ok_or_else(|| Error::not_found(IdKind::Entry, id))
     }
 
     /// The first pack that reaches `sequence`; nothing if that lies in the tail.
@@ -269,9 +274,9 @@ impl Writer<'_> {
     }
 
     pub(crate) fn add_pack(&mut self, pack: &Pack) -> Result<()> {
-        if let Some((last, _)) = pack.entries.last() {
+        if !pack.entries.is_empty() {
             let frame = self.add_frame(&compress(&pack.bytes)?)?;
-            self.open(PACKS)?.insert(last, frame)?;
+            self.open(PACKS)?.insert(pack.last(), frame)?;
         }
         Ok(())
     }

@@ -8,21 +8,33 @@ use serde::{Deserialize, Serialize};
 
 use crate::encoding::decode;
 use crate::id::{Prefix, only_match};
-use crate::tables::{MEMORIES, MEMORY_SCOPES, PINNED};
-use crate::{BlobId, Change, EntryId, Error, MemoryId, ProjectId, Result, SessionId, Store, Time};
+use crate::tables::{CHANGES, MEMORIES, MEMORY_SCOPES, PINNED};
+use crate::transaction::Writer;
+use crate::{
+    BlobId, Change, EntryId, Error, IdKind, MemoryId, ProjectId, Result, Sequence, SessionId,
+    Store, Time,
+};
 
 /// One remembered fact.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Memory {
+    /// It stays the same when the memory is edited.
     pub id: MemoryId,
+    /// Whom it is for.
     pub scope: Scope,
+    /// The fact.
     pub text: String,
+    /// Where it came from.
     pub author: Author,
+    /// The code that it rests on.
     pub citations: Vec<Citation>,
+    /// Whether it may be recalled.
     pub status: MemoryStatus,
     /// A pinned memory is recalled into every session.
     pub pinned: bool,
+    /// When it was first saved.
     pub created: Time,
+    /// When its text or status last changed.
     pub updated: Time,
     /// The memory that this one corrects; while this one is pending, that one stays active.
     #[serde(default)]
@@ -33,7 +45,9 @@ pub struct Memory {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
+    /// Every project of the user.
     User,
+    /// One project, with its worktrees.
     Project(ProjectId),
 }
 
@@ -41,9 +55,13 @@ pub enum Scope {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Author {
+    /// The user typed it.
     User,
+    /// The model saved it.
     Agent {
+        /// The session that it was in.
         session: SessionId,
+        /// The reply that asked for it.
         entry: Option<EntryId>,
     },
     /// Another program, or its file.
@@ -54,6 +72,7 @@ pub enum Author {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MemoryStatus {
+    /// It may.
     Active,
     /// It waits for the user's review.
     Pending,
@@ -93,6 +112,16 @@ impl Memory {
             replaces: None,
         })
     }
+
+    /// Whether it may be recalled.
+    pub fn is_active(&self) -> bool {
+        self.status == MemoryStatus::Active
+    }
+
+    /// Whether a correction has replaced it.
+    pub fn is_superseded(&self) -> bool {
+        matches!(self.status, MemoryStatus::Superseded(_))
+    }
 }
 
 impl Scope {
@@ -114,35 +143,26 @@ impl Store {
         self.change_memories(std::slice::from_ref(memory), &[])
     }
 
-    /// Removes a memory, if it exists.
-    pub fn forget_memory(&self, id: MemoryId) -> Result<()> {
-        self.change_memories(&[], &[id])
-    }
-
     /// Forgets some memories and puts others, in one commit.
     pub fn change_memories(&self, put: &[Memory], forget: &[MemoryId]) -> Result<()> {
+        self.write(|writer| writer.change_memories(put, forget))
+    }
+
+    /// Like [`Self::change_memories`], for a change that rests on what was read at `seen`. If any
+    /// memory has changed since, it does nothing and gives false.
+    pub fn change_memories_as_of(
+        &self,
+        seen: Sequence,
+        put: &[Memory],
+        forget: &[MemoryId],
+    ) -> Result<bool> {
         self.write(|writer| {
-            let mut scopes = writer.open(MEMORY_SCOPES)?;
-            for id in forget
-                .iter()
-                .copied()
-                .chain(put.iter().map(|memory| memory.id))
-            {
-                if let Some(scope) = scopes.remove(id.0)? {
-                    writer.open(MEMORIES)?.remove((scope.value(), id.0))?;
-                    writer.open(PINNED)?.remove((scope.value(), id.0))?;
-                }
-                writer.announce(Change::Memory(id))?;
-            }
-            for memory in put {
-                scopes.insert(memory.id.0, memory.scope.key())?;
-                let key = (memory.scope.key(), memory.id.0);
-                writer.put(MEMORIES, key, memory)?;
-                if memory.pinned {
-                    writer.open(PINNED)?.insert(key, ())?;
+            for row in writer.table(CHANGES)?.range(seen.0.saturating_add(1)..)? {
+                if let Change::Memory(_) = decode(row?.1.value())? {
+                    return Ok(false);
                 }
             }
-            Ok(())
+            writer.change_memories(put, forget).map(|()| true)
         })
     }
 
@@ -165,8 +185,8 @@ impl Store {
                 Ok(())
             })?;
         }
-        self.memory(only_match("memory", prefix, matches)?)?
-            .ok_or_else(|| Error::not_found("memory", prefix))
+        self.memory(only_match(IdKind::Memory, prefix, matches)?)?
+            .ok_or_else(|| Error::not_found(IdKind::Memory, prefix))
     }
 
     /// Whether the scope has a memory of any status.
@@ -207,5 +227,31 @@ impl Store {
         })?;
         memories.sort_by_key(|memory| memory.created);
         Ok(memories)
+    }
+}
+
+impl Writer<'_> {
+    fn change_memories(&mut self, put: &[Memory], forget: &[MemoryId]) -> Result<()> {
+        let mut scopes = self.open(MEMORY_SCOPES)?;
+        for id in forget
+            .iter()
+            .copied()
+            .chain(put.iter().map(|memory| memory.id))
+        {
+            if let Some(scope) = scopes.remove(id.0)? {
+                self.open(MEMORIES)?.remove((scope.value(), id.0))?;
+                self.open(PINNED)?.remove((scope.value(), id.0))?;
+            }
+            self.announce(Change::Memory(id))?;
+        }
+        for memory in put {
+            scopes.insert(memory.id.0, memory.scope.key())?;
+            let key = (memory.scope.key(), memory.id.0);
+            self.put(MEMORIES, key, memory)?;
+            if memory.pinned {
+                self.open(PINNED)?.insert(key, ())?;
+            }
+        }
+        Ok(())
     }
 }

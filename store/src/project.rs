@@ -143,9 +143,13 @@ fn was_renamed(old: &Place) -> bool {
 impl Writer<'_> {
     pub(crate) fn save_sightings(&self) -> Result<()> {
         for (id, place) in lock(&self.store.0.sightings).drain() {
-            self.open(FOLDERS)?.insert(place.fingerprint, id.0)?;
-            self.put(PROJECTS, id.0, &place)?;
+            self.save_place(id, &place)?;
         }
         Ok(())
+    }
+
+    pub(crate) fn save_place(&self, id: ProjectId, place: &Place) -> Result<()> {
+        self.open(FOLDERS)?.insert(place.fingerprint, id.0)?;
+        self.put(PROJECTS, id.0, place)
     }
 }

@@ -25,8 +25,11 @@ const SHORTEST_SECRET: usize = 6;
 /// In how many places a secret was.
 #[derive(Debug, Default)]
 pub struct Redaction {
+    /// Entries of any session.
     pub entries: usize,
+    /// Saved outputs and versions of files.
     pub blobs: usize,
+    /// Memories of any status.
     pub memories: usize,
     /// Titles and records.
     pub others: usize,
@@ -145,7 +148,7 @@ impl Store {
     /// open. A blob that held it keeps its id, but only [`Self::blob_to_show`] gives it out.
     pub fn redact(&self, secret: &Secret) -> Result<Redaction> {
         let solitude = self.solitude()?;
-        self.verify_pages()?;
+        self.verify_file()?;
         let mut redaction = self.write(|writer| {
             let mut redaction = Redaction::default();
             writer.redact_history(secret, &mut redaction)?;

@@ -99,6 +99,14 @@ impl Store {
     /// Replaces the store in `folder`, which may be damaged, with a backup that proves sound. It
     /// keeps the old file, and gives its path. No other process may have the store open.
     pub fn restore(folder: &Path, backup: &Path) -> Result<Option<PathBuf>> {
+        let bad_backup = |cause| Error::BadBackup {
+            path: backup.to_owned(),
+            cause,
+        };
+        // A device or a pipe may never end.
+        if !backup.metadata().map_err(on(backup))?.is_file() {
+            return Err(bad_backup("it is not a file".to_owned()));
+        }
         let store = Self::attach(folder, Options::default())?;
         let solitude = store.solitude()?;
         let scratch = tempfile::Builder::new()
@@ -115,10 +123,7 @@ impl Store {
             }
         };
         prepare().map_err(|error| match error {
-            Error::Damaged { cause, .. } => Error::BadBackup {
-                path: backup.to_owned(),
-                cause,
-            },
+            Error::Damaged { cause, .. } => bad_backup(cause),
             Error::NewerFormat { found, .. } => Error::NewerFormat {
                 path: backup.to_owned(),
                 found,
@@ -193,9 +198,6 @@ impl Store {
 /// Makes a synced copy that only its owner can read.
 fn copy_file(from: &Path, to: &Path) -> Result<()> {
     let mut source = fs::File::open(from).map_err(on(from))?;
-    if source.metadata().is_ok_and(|metadata| metadata.is_dir()) {
-        return Err(on(from)(io::ErrorKind::IsADirectory.into()));
-    }
     let target = fs::OpenOptions::new()
         .write(true)
         .create_new(true)

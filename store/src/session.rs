@@ -9,15 +9,22 @@ use crate::{EntryId, ProjectId, SessionId, Time, Usage};
 /// A conversation: a named pointer to its newest entry.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session {
+    /// It never changes.
     pub id: SessionId,
+    /// The project that lists it.
     pub project: ProjectId,
+    /// Any text, which may be empty.
     pub title: String,
+    /// Its newest entry, if it has any.
     pub head: Option<EntryId>,
+    /// How it began.
     pub origin: Origin,
     /// The checkout that it last ran in, which may have moved since.
     #[serde(with = "crate::path")]
     pub folder: PathBuf,
+    /// When it began.
     pub created: Time,
+    /// When it was last used.
     pub updated: Time,
     /// The sum over the entries that this session wrote itself.
     pub usage: Usage,
@@ -29,14 +36,21 @@ pub struct Session {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
+    /// From nothing.
     #[default]
     New,
+    /// From the history of another session.
     Fork {
+        /// That session.
         parent: SessionId,
+        /// The last entry that the two share.
         at: Option<EntryId>,
     },
     /// A subagent's session.
-    Child { parent: SessionId },
+    Child {
+        /// The session that started it.
+        parent: SessionId,
+    },
 }
 
 impl Origin {
@@ -52,15 +66,21 @@ impl Origin {
 /// What a session starts with.
 #[derive(Clone, Debug)]
 pub struct NewSession {
+    /// The project that lists it.
     pub project: ProjectId,
+    /// Any text, which may be empty.
     pub title: String,
+    /// The checkout that it runs in.
     pub folder: PathBuf,
+    /// How it begins.
     pub origin: Origin,
 }
 
 /// A head that a session has moved away from.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Branch {
+    /// The branch's last entry.
     pub head: EntryId,
+    /// When the session moved away.
     pub left: Time,
 }

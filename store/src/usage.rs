@@ -13,11 +13,15 @@ const PERIOD_MILLISECONDS: i64 = 15 * 60 * 1000;
 /// What one project used of one model in a quarter of an hour.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UsageRow {
+    /// When that quarter began.
     pub start: Time,
+    /// The project of the sessions that made the calls.
     pub project: ProjectId,
     /// As `provider/model`; empty for compactions.
     pub model: String,
+    /// How many calls were made.
     pub steps: u64,
+    /// Their sum.
     pub usage: Usage,
 }
 

@@ -6,14 +6,14 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use kimbho_store::{MemoryStatus, ProjectId, Scope, Store, Time};
+use kimbho_store::{Memory, ProjectId, Salvage, Scope, Store, Time};
 use serde_json::json;
 use tempfile::NamedTempFile;
 
 use crate::app::App;
 use crate::command::Invocation;
 use crate::error::{Error, Explain, Result};
-use crate::import::session_file;
+use crate::import::session_file::Exporter;
 use crate::provider::Model;
 use crate::text::count;
 
@@ -103,7 +103,7 @@ fn folder(app: &App) -> Result<Finding> {
 
 fn store(app: &App) -> Result<Finding> {
     let checked = Store::open(&app.paths.data).and_then(|store| Ok((store.check()?, store)));
-    let (file, found) = match checked {
+    let (file, cause) = match checked {
         Ok((report, store)) => match report.problems.first() {
             None => {
                 return Ok(Finding::Fine(format!(
@@ -111,28 +111,54 @@ fn store(app: &App) -> Result<Finding> {
                     super::contents(&report)
                 )));
             }
-            Some(first) => {
-                let saved = [
-                    salvage_sessions(app, &store)?,
-                    salvage_memories(app, &store)?,
-                ];
-                (
-                    store.file().to_owned(),
-                    format!("{first}\n{}", saved.join("\n")),
-                )
-            }
+            Some(first) => (store.file().to_owned(), first.clone()),
         },
-        Err(kimbho_store::Error::Damaged { path, cause }) => {
-            (path, format!("{cause}\nNothing can be read from it."))
-        }
+        Err(kimbho_store::Error::Damaged { path, cause }) => (path, cause),
         Err(error) => return Err(error.into()),
     };
+    let saved = salvage(app).unwrap_or_else(|error| format!("Nothing was saved: {error}"));
     let file = file.display();
     Err(
-        Error::new(format!("{file} is damaged: {found}")).hint(format!(
+        Error::new(format!("{file} is damaged: {cause}\n{saved}")).hint(format!(
             "run `kimbho store restore BACKUP`, or move {file} away to start afresh"
         )),
     )
+}
+
+/// Saves what can be read as a store and as text, and says where.
+fn salvage(app: &App) -> Result<String> {
+    let scratch = tempfile::tempdir_in(&app.cwd).on_file("write in", &app.cwd)?;
+    let Salvage { store, incomplete } = Store::salvage(&app.paths.data, scratch.path(), &app.root)?;
+    let (mut sessions, mut memories) = (store.all_sessions()?, store.memories(None)?);
+    sessions.retain(|session| session.deleted.is_none());
+    sessions.sort_by_key(|session| session.created);
+    memories.retain(Memory::is_active);
+    if sessions.is_empty() && memories.is_empty() {
+        return Ok("Nothing can be read from it.".to_owned());
+    }
+    let mut out = salvage_file(app, ".jsonl")?;
+    let mut exporter = Exporter::new(&store, &mut out);
+    (sessions.iter()).try_for_each(|session| exporter.session(session.id))?;
+    let file = keep(out)?;
+    let backup = file.with_extension("redb");
+    store.backup(&backup)?;
+    let mut saved = format!(
+        "Saved {} ({} with known gaps) and {}. To go on with them: kimbho store restore {}\n\
+         The sessions are also in {}, for `kimbho session import`.",
+        count(sessions.len(), "session"),
+        sessions
+            .iter()
+            .filter(|session| incomplete.contains(&session.id))
+            .count(),
+        count(memories.len(), "memory"),
+        backup.display(),
+        file.display(),
+    );
+    if !memories.is_empty() {
+        let file = write_memories(app, &store, &memories)?;
+        saved += &format!("\nThe memories are also in {}.", file.display());
+    }
+    Ok(saved)
 }
 
 /// A new file in the working folder, which goes away unless it is kept.
@@ -152,28 +178,9 @@ fn keep(out: BufWriter<NamedTempFile>) -> Result<PathBuf> {
     Ok(file.keep()?.1)
 }
 
-fn salvage_sessions(app: &App, store: &Store) -> Result<String> {
-    let mut out = salvage_file(app, ".jsonl")?;
-    let (whole, broken) = session_file::salvage(store, &mut out)?;
-    if whole + broken == 0 {
-        return Ok("No session can be read from it.".to_owned());
-    }
-    Ok(format!(
-        "Saved {}, and what is left of {broken} more, as {}, for `kimbho session import`.",
-        count(whole, "whole session"),
-        keep(out)?.display()
-    ))
-}
-
-fn salvage_memories(app: &App, store: &Store) -> Result<String> {
-    let mut memories = store.readable_memories();
-    memories.retain(|memory| memory.status == MemoryStatus::Active);
-    if memories.is_empty() {
-        return Ok("No memory can be read from it.".to_owned());
-    }
-    memories.sort_by_key(|memory| memory.created);
+fn write_memories(app: &App, store: &Store, memories: &[Memory]) -> Result<PathBuf> {
     let mut by_scope: BTreeMap<Option<ProjectId>, Vec<String>> = BTreeMap::new();
-    for memory in &memories {
+    for memory in memories {
         let project = match memory.scope {
             Scope::User => None,
             Scope::Project(project) => Some(project),
@@ -190,11 +197,7 @@ fn salvage_memories(app: &App, store: &Store) -> Result<String> {
         });
         writeln!(out, "# {heading}\n\n{}\n", texts.join("\n\n"))?;
     }
-    Ok(format!(
-        "Saved {} as {}, to paste into `kimbho memory manage`.",
-        count(memories.len(), "memory"),
-        keep(out)?.display()
-    ))
+    keep(out)
 }
 
 fn model(app: &App) -> Result<Finding> {

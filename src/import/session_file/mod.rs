@@ -7,4 +7,4 @@ mod read;
 mod write;
 
 pub use read::import;
-pub use write::{Exporter, salvage};
+pub use write::Exporter;

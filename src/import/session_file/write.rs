@@ -1,13 +1,16 @@
 //! Writes sessions to a session file.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kimbho_store::{BlobId, Entry, EntryId, Error, Link, Origin, Session, SessionId, Store};
+use kimbho_store::{BlobId, Entry, EntryId, Error, Origin, Session, SessionId, Store};
 use serde_json::{Value, json};
 
 use crate::error::Result;
+
+/// How many entries are read, and held, at once.
+const STRIDE: usize = 32;
 
 /// One session file in the making.
 pub struct Exporter<'a> {
@@ -28,7 +31,7 @@ impl<'a> Exporter<'a> {
         }
     }
 
-    /// Writes a session with its abandoned branches and its blobs, holding one entry at a time.
+    /// Writes a session with its abandoned branches and its blobs.
     pub fn session(&mut self, id: SessionId) -> Result<()> {
         // Read in this order, the outline covers the branches of a session in use.
         let (session, branches, outline) = (
@@ -51,21 +54,18 @@ impl<'a> Exporter<'a> {
         self.line(&header)?;
 
         let mut previous = None;
-        for Link {
-            id,
-            parent,
-            is_current,
-        } in outline
-        {
-            let mut line = self.entry_line(&self.store.entry(id)?)?;
-            if parent != previous {
-                line["parent"] = json!(parent);
+        for links in outline.chunks(STRIDE) {
+            let entries = self.store.entries(links.iter().map(|link| link.id))?;
+            for (link, entry) in links.iter().zip(entries) {
+                let mut line = self.entry_line(&entry)?;
+                if link.parent != previous.replace(link.id) {
+                    line["parent"] = json!(link.parent);
+                }
+                if !link.is_current {
+                    line["abandoned"] = true.into();
+                }
+                self.line(&line)?;
             }
-            if !is_current {
-                line["abandoned"] = true.into();
-            }
-            self.line(&line)?;
-            previous = Some(id);
         }
         Ok(())
     }
@@ -127,44 +127,4 @@ fn header(session: &Session) -> Value {
         header["origin"] = json!(session.origin);
     }
     header
-}
-
-/// Writes what can be read of a damaged store. Counts the whole sessions, and those with gaps.
-pub fn salvage(store: &Store, out: &mut dyn Write) -> Result<(usize, usize)> {
-    let mut exporter = Exporter::new(store, out);
-    let (mut settled, mut whole) = (HashSet::new(), 0);
-    let mut broken: BTreeMap<SessionId, (Value, Vec<Entry>)> = BTreeMap::new();
-    for session in store.readable_sessions() {
-        if session.deleted.is_some() {
-            settled.insert(session.id);
-        } else if Exporter::new(store, &mut std::io::sink())
-            .session(session.id)
-            .is_ok()
-        {
-            exporter.session(session.id)?;
-            settled.insert(session.id);
-            whole += 1;
-        } else {
-            broken.insert(session.id, (header(&session), Vec::new()));
-        }
-    }
-    store.readable_entries(|entry| {
-        if !settled.contains(&entry.session) {
-            let nameless = || (json!({"kind": "session", "id": entry.session}), Vec::new());
-            broken
-                .entry(entry.session)
-                .or_insert_with(nameless)
-                .1
-                .push(entry);
-        }
-    });
-    broken.retain(|_, (_, entries)| !entries.is_empty());
-    for (header, entries) in broken.values() {
-        exporter.line(header)?;
-        for entry in entries {
-            let line = exporter.entry_line(entry)?;
-            exporter.line(&line)?;
-        }
-    }
-    Ok((whole, broken.len()))
 }

@@ -1,5 +1,7 @@
 //! A file that something else has damaged.
 
+use std::path::Path;
+
 use fastrand::Rng;
 use kimbho_store::*;
 
@@ -15,6 +17,73 @@ fn filled() -> (tempfile::TempDir, Vec<u8>, Vec<Entry>) {
         .2;
     store.collect_garbage(&[]).unwrap();
     (folder, std::fs::read(store.file()).unwrap(), entries)
+}
+
+/// What the one session holds after a salvage, and whether that is known to be incomplete.
+fn salvaged(folder: &Path) -> (Vec<Body>, bool) {
+    let target = tempfile::tempdir().unwrap();
+    let Salvage { store, incomplete } = Store::salvage(folder, target.path(), folder).unwrap();
+    assert_sound(&store);
+    let head = store
+        .all_sessions()
+        .unwrap()
+        .pop()
+        .and_then(|session| session.head);
+    let bodies = store
+        .path(head)
+        .unwrap()
+        .into_iter()
+        .map(|entry| entry.body);
+    (bodies.collect(), !incomplete.is_empty())
+}
+
+#[test]
+fn salvage_needs_no_header_and_takes_the_newest_of_all_that_was_written() {
+    let (folder, store) = scratch();
+    let mut random = Rng::with_seed(3);
+    let before = words(&mut random, 9000);
+    let after = format!("{before} and more");
+    store
+        .put_versions([[Some(before.as_bytes()), Some(after.as_bytes())]])
+        .unwrap();
+    let mut bodies = Vec::from_iter((0..40).map(|_| prompt(words(&mut random, 5000))));
+    bodies.extend([
+        edit(before.as_bytes(), after.as_bytes()),
+        prompt(words(&mut random, 50_000)),
+    ]);
+    let (lease, mut session, _) = store.create_session(new_session("grown"), vec![]).unwrap();
+    for body in &bodies {
+        session.head = Some(
+            store
+                .append(&lease, session.head, vec![body.clone()])
+                .unwrap()[0]
+                .id,
+        );
+    }
+    store.close();
+    let mut bytes = std::fs::read(store.file()).unwrap();
+    bytes[..4096].fill(0);
+    std::fs::write(store.file(), bytes).unwrap();
+    assert!(salvaged(folder.path()) == (bodies, false));
+}
+
+#[test]
+fn a_file_that_is_cut_short_anywhere_fails_the_check() {
+    let (folder, whole, entries) = filled();
+    let mut most = 0;
+    for length in (0..whole.len())
+        .step_by(whole.len() / 9)
+        .chain([whole.len() - 1])
+    {
+        std::fs::write(folder.path().join("store.redb"), &whole[..length]).unwrap();
+        let report = Store::open(folder.path()).and_then(|store| store.check());
+        assert!(
+            !report.is_ok_and(|report| report.problems.is_empty()),
+            "{length}"
+        );
+        most = most.max(salvaged(folder.path()).0.len());
+    }
+    assert_eq!(most, entries.len());
 }
 
 #[test]
@@ -60,13 +129,21 @@ fn damage_anywhere_gives_an_error_or_the_right_answer() {
                 Ok(path) => assert!(path == entries, "round {round}"),
                 Err(_) => assert!(!is_sound, "round {round}"),
             }
-            store.readable_entries(|entry| {
-                assert!(entries.iter().any(|known| known.body == entry.body))
-            });
             if !is_sound {
                 noticed += 1;
                 assert!(store.collect_garbage(&[]).is_err());
             }
+        }
+        if round % 5 == 0 {
+            // One page holds a part of at most one pack, or of the tail.
+            let (saved, _) = salvaged(folder.path());
+            assert!(
+                saved.len() >= 20
+                    && saved
+                        .iter()
+                        .all(|body| entries.iter().any(|it| it.body == *body)),
+                "round {round}"
+            );
         }
         assert!(std::fs::read(&file).unwrap() == bytes, "round {round}");
     }

@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Lines, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
@@ -163,68 +164,110 @@ fn sixteen_writers_that_start_on_an_empty_folder_all_finish() {
     );
 }
 
-/// Once armed, it stops at the next sync, in the middle of a commit, between two meetings.
+/// It stops before each write of the header and each sync, between two meetings.
 #[derive(Debug)]
-struct StallingDisk(AtomicBool, Barrier);
+struct StallingDisk(Barrier);
+
+impl StallingDisk {
+    fn stall(&self) {
+        self.0.wait();
+        self.0.wait();
+    }
+}
 
 impl Disk for StallingDisk {
-    fn sync(&self, file: &File) -> io::Result<()> {
-        if self.0.swap(false, Ordering::SeqCst) {
-            self.1.wait();
-            self.1.wait();
+    fn write(&self, file: &File, offset: u64, data: &[u8]) -> io::Result<()> {
+        if offset == 0 {
+            self.stall();
         }
-        file.sync_data()
+        file.write_all_at(data, offset)
+    }
+
+    fn sync(&self, _: &File) -> io::Result<()> {
+        self.stall();
+        Ok(())
     }
 }
 
 #[test]
-fn a_stopped_writer_delays_no_reader_and_other_writers_only_so_long() {
-    let (folder, disk) = (
-        tempfile::tempdir().unwrap(),
-        Arc::new(StallingDisk(false.into(), Barrier::new(2))),
+fn a_writer_that_stops_anywhere_delays_no_reader_and_other_writers_only_so_long() {
+    let (folder, store) = scratch();
+    let first = vec![prompt("first")];
+    let (_, session, entries) = store.create_session(new_session("stalled"), first).unwrap();
+    drop(store);
+    let (disk, is_done) = (
+        Arc::new(StallingDisk(Barrier::new(2))),
+        AtomicBool::new(false),
     );
-    let stalled = Store::open_with(
-        folder.path(),
-        Options {
-            disk: disk.clone(),
-            ..Options::default()
-        },
-    )
-    .unwrap();
-    let (lease, session, entries) = stalled
-        .create_session(new_session("stalled"), vec![prompt("first")])
-        .unwrap();
-    disk.0.store(true, Ordering::SeqCst);
+    let notices = Arc::new(AtomicUsize::new(0));
+    let counted = notices.clone();
+    let hasty = Options {
+        patience: Duration::from_millis(30),
+        on_wait: Arc::new(move |_| _ = counted.fetch_add(1, Ordering::SeqCst)),
+        ..Options::default()
+    };
+    let mut seen = Vec::new();
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            stalled
-                .append(&lease, session.head, vec![prompt("second")])
-                .unwrap()
-        });
-        disk.1.wait();
-        let hasty = Store::open_with(
-            folder.path(),
-            Options {
-                patience: Duration::from_millis(20),
+            let options = Options {
+                disk: disk.clone(),
                 ..Options::default()
-            },
-        );
-        let seen = hasty.as_ref().ok().map(|hasty| {
-            (
-                hasty.sessions(None, 9, None),
-                hasty.path(session.head),
-                hasty.fork(session.id, None),
-            )
+            };
+            let stalled = Store::open_with(folder.path(), options).unwrap();
+            stalled.rename_session(session.id, "renamed").unwrap();
+            drop(stalled);
+            is_done.store(true, Ordering::SeqCst);
+            disk.0.wait();
         });
-        let patient = scope.spawn(|| Store::open(folder.path())?.fork(session.id, None));
-        disk.1.wait();
-        let (listed, path, fork) = seen.unwrap();
-        assert_eq!(
-            (listed.unwrap(), path.unwrap()),
-            (vec![session.clone()], entries)
-        );
-        assert!(matches!(fork, Err(Error::Locked { .. })), "{fork:?}");
-        patient.join().unwrap().unwrap();
+        loop {
+            disk.0.wait();
+            if is_done.load(Ordering::SeqCst) {
+                break;
+            }
+            let other = Store::open_with(folder.path(), hasty.clone());
+            seen.push(
+                other.map(|it| (it.path(session.head), it.check(), it.fork(session.id, None))),
+            );
+            disk.0.wait();
+        }
     });
+    assert!(seen.len() > 6 && (1..=seen.len()).contains(&notices.load(Ordering::SeqCst)));
+    for outcome in seen {
+        let (path, report, fork) = outcome.unwrap();
+        assert_eq!(
+            (path.unwrap(), report.unwrap().problems),
+            (entries.clone(), vec![])
+        );
+        let refusal = fork.unwrap_err().to_string();
+        assert!(
+            refusal.contains("has locked it; if that is suspended, resume"),
+            "{refusal}"
+        );
+    }
+    let store = Store::open(folder.path()).unwrap();
+    assert_eq!(store.fork(session.id, None).unwrap().title, "renamed");
     assert!(Options::default().patience > Duration::from_secs(6));
+}
+
+#[test]
+fn readers_see_whole_commits_while_a_writer_uses_pages_again() {
+    let (folder, store) = scratch();
+    let is_done = AtomicBool::new(false);
+    let put = |round: u32| store.put_record("space", "key", &vec![round; 3000], &[]);
+    put(0).unwrap();
+    let read = || {
+        let (reader, mut latest) = (Store::open(folder.path()).unwrap(), 0);
+        while !is_done.load(Ordering::SeqCst) {
+            let record: Vec<u32> = reader.record("space", "key").unwrap().unwrap();
+            assert!(record[0] >= latest && record == [record[0]; 3000]);
+            latest = record[0];
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(read);
+        scope.spawn(read);
+        let written = (1..200).try_for_each(put);
+        is_done.store(true, Ordering::SeqCst);
+        written.unwrap();
+    });
 }

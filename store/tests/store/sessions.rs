@@ -151,7 +151,12 @@ fn memories_change_scope_and_are_announced() {
         store.pinned_memories(memory.scope).unwrap(),
         [store.find_memory(&memory.id.short()).unwrap()]
     );
-    store.forget_memory(memory.id).unwrap();
+    assert!(
+        !store
+            .change_memories_as_of(seen, &[], &[memory.id])
+            .unwrap()
+    );
+    store.change_memories(&[], &[memory.id]).unwrap();
     assert_eq!(store.memories(None).unwrap(), []);
     let changes: Vec<_> = store
         .changes_since(seen, 9)
@@ -160,4 +165,25 @@ fn memories_change_scope_and_are_announced() {
         .map(|(_, change)| change)
         .collect();
     assert_eq!(changes, [Change::Memory(memory.id); 2]);
+}
+
+#[test]
+fn imported_sessions_cannot_be_their_own_ancestors() {
+    let (_folder, store) = scratch();
+    let model = store.create_session(new_session("ring"), vec![]).unwrap().1;
+    let forks = [(1, 2), (2, 3), (3, 1), (4, 4)].map(|(id, parent)| Imported {
+        session: Session {
+            id: SessionId::from_bits(id),
+            origin: Origin::Fork {
+                parent: SessionId::from_bits(parent),
+                at: None,
+            },
+            ..model.clone()
+        },
+        entries: Vec::new(),
+        branches: Vec::new(),
+    });
+    store.import(forks.into()).unwrap();
+    let has_parent = |id| store.session(SessionId::from_bits(id)).unwrap().origin != Origin::New;
+    assert_eq!([1, 2, 3, 4].map(has_parent), [true, true, false, false]);
 }

@@ -18,9 +18,8 @@ fn garbage_collection_keeps_what_forks_records_and_differences_need() {
             [Some(&second), Some(&third)],
         ])
         .unwrap();
-    let [pinned, loose, own] = store.put_blobs(&["pinned", "loose", "own"]).unwrap()[..] else {
-        panic!()
-    };
+    let [pinned, loose, own] =
+        ["pinned", "loose", "own"].map(|it| store.put_blob(it.as_bytes()).unwrap());
     let (_, parent, entries) = store
         .create_session(
             new_session("parent"),
