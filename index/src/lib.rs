@@ -1,5 +1,8 @@
 //! Search over code, past sessions and memories. Everything here can be rebuilt.
 //!
+//! [`code`] and [`history`] rank files and stored entries, by the terms of [`words`] and by the
+//! vectors of [`embed`]. [`repo`] answers exact questions about the files that [`walk`] lists.
+//!
 //! ```
 //! use kimbho_index::code::{CodeIndex, Query};
 //!
@@ -15,15 +18,19 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![warn(missing_docs)]
+
 pub mod code;
 pub mod embed;
+mod files;
 pub mod history;
 pub mod repo;
 mod secret;
-pub mod source;
+mod source;
 pub mod walk;
 pub mod words;
 
+pub use files::IfBusy;
 pub use secret::is_secret_path;
 
 /// Is told how much of a long job is done, and how much there is in all.

@@ -25,9 +25,13 @@ pub fn is_stop_word(word: &str) -> bool {
         .any(|stop| stop.eq_ignore_ascii_case(word))
 }
 
+pub(crate) fn is_word_character(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
 /// The words of `text`, as written.
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_')
+    text.split(|c| !is_word_character(c))
         .filter(|word| !word.is_empty())
 }
 
@@ -111,7 +115,7 @@ pub fn query_terms(query: &str) -> Vec<String> {
 ///
 /// As a tantivy tokenizer, it sets each term's position to its line, counted from zero.
 #[derive(Debug, Clone, Default)]
-pub struct Analyzer {
+pub(crate) struct Analyzer {
     known: FxHashMap<Box<str>, Box<[String]>>,
 }
 
@@ -128,7 +132,9 @@ impl Analyzer {
             }
             let terms = word_terms(word);
             terms.iter().for_each(|term| emit(term));
-            self.known.insert(word.into(), terms.into());
+            if word.len() <= MAX_TERM_BYTES {
+                self.known.insert(word.into(), terms.into());
+            }
         }
     }
 }
@@ -156,7 +162,7 @@ impl Tokenizer for Analyzer {
 
 /// The terms of one text, as tantivy reads them.
 #[derive(Debug)]
-pub struct TermStream {
+pub(crate) struct TermStream {
     /// Every term, end to end.
     terms: String,
     /// Where each term ends in `terms`, and its line.

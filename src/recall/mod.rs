@@ -5,19 +5,19 @@
 mod moment;
 pub mod original;
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use kimbho_index::Progress;
 use kimbho_index::embed::{Embedder, Engine};
-use kimbho_index::history::{History, IfBusy, LoadModel, MemoryMatches};
+use kimbho_index::history::{History, LoadModel, MemoryMatches};
 pub use kimbho_index::history::{Hit, Kind, Match, Search};
+use kimbho_index::{IfBusy, Progress};
 
 pub use self::moment::{Moment, local_time};
 use crate::app::App;
-use crate::error::{Explain, Result};
+use crate::error::Result;
+use crate::search::remove_cache;
 
 /// Reading this many writes from the store takes a search about as long as indexing them once.
 const LONG_BACKLOG: u64 = 300;
@@ -129,13 +129,6 @@ pub fn embed_all(app: &App, embedder: &dyn Embedder, progress: Progress) -> Resu
 
 /// Removes the indexes of sessions and memories, and what was parsed of every repository.
 pub fn erase(app: &App) -> Result<()> {
-    remove(&folder(app))?;
-    remove(&crate::repo::cache(app))
-}
-
-fn remove(folder: &Path) -> Result<()> {
-    match std::fs::remove_dir_all(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        outcome => outcome.on_file("remove", folder),
-    }
+    remove_cache(&folder(app))?;
+    remove_cache(&crate::repo::cache(app))
 }

@@ -4,7 +4,6 @@
 //! command and leave no memory behind in a long-running one.
 
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -15,7 +14,7 @@ use kimbho_index::embed::Engine;
 use serde::{Deserialize, Serialize};
 
 use crate::app::App;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// The hidden subcommand of `kimbho index` that runs [`fill_behind`].
 pub const BEHIND_COMMAND: &str = "behind";
@@ -48,18 +47,9 @@ pub fn start(index: &CodeIndex, engine: &Engine, lifetime: Lifetime) -> Result<(
         engine: engine.clone(),
         lifetime,
     })?;
-    let mut child = Command::new(std::env::current_exe()?)
-        .args(["index", BEHIND_COMMAND])
-        .current_dir("/")
-        .process_group(0)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .spawn()?;
-    let mut pipe = child
-        .stdin
-        .take()
-        .ok_or_else(|| Error::new("the child has no stdin"))?;
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["index", BEHIND_COMMAND]);
+    let (mut child, mut pipe) = crate::detached::spawn(command, Stdio::null())?;
     let written = writeln!(pipe, "{job}");
     thread::spawn(move || {
         child.wait().ok();
@@ -92,7 +82,7 @@ pub fn fill_behind() -> Result<()> {
     engine.download(&|_, _| {})?;
     let embedder = engine.load()?;
     // Files may change during a long fill. An index that was cleared meanwhile stays cleared.
-    while index.exists() && index.fill_behind(&index.snapshot(&|_, _| {})?, &*embedder)? {}
+    while index.exists() && index.fill_unless_busy(&index.snapshot(&|_, _| {})?, &*embedder)? {}
     Ok(())
 }
 

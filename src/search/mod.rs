@@ -6,7 +6,7 @@
 mod behind;
 mod model;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use kimbho_index::Progress;
@@ -116,6 +116,10 @@ pub fn search(app: &App, query: &Query, behind: Lifetime, progress: Progress) ->
         })
     });
     let hits = snapshot.search(query, closeness.as_ref()).map_err(advise)?;
+    let is_filtered = !query.paths.is_empty() || !query.languages.is_empty();
+    if hits.is_empty() && is_filtered && !snapshot.has_file_for(query)? {
+        notices.push("No indexed file has that path and language.".to_owned());
+    }
     Ok(Found { hits, notices })
 }
 
@@ -133,7 +137,7 @@ impl Meaning<'_> {
         match vectors.missing(self.snapshot) {
             0 => {}
             1..=CARDS_WORTH_WAITING_FOR => {
-                self.index.fill(self.snapshot, embedder, &|_, _| {})?;
+                self.index.fill_unless_busy(self.snapshot, embedder)?;
                 vectors = self.index.vectors(embedder.model());
             }
             _ => self.start_behind(),
@@ -142,10 +146,12 @@ impl Meaning<'_> {
     }
 
     fn do_without(&self, app: &App) -> Result<Option<Closeness>> {
-        let mut why = "the embedding model is not downloaded, and `offline` is set.";
-        if !app.settings().offline {
-            why = "the embedding model is not downloaded yet. It is fetched in the background once online, or now by `kimbho index`.";
-        }
+        let why = match app.settings().offline {
+            true => "the embedding model is not downloaded, and `offline` is set.",
+            false => {
+                "the embedding model is not downloaded yet. It is fetched in the background once online, or now by `kimbho index`."
+            }
+        };
         if self.engine.may_download_unasked() {
             self.start_behind();
         }
@@ -183,10 +189,14 @@ pub fn hits_if_ready(app: &App, text: &str, limit: usize) -> Result<Vec<Hit>> {
 
 /// Deletes the code indexes of all projects.
 pub fn erase(app: &App) -> Result<()> {
-    let folder = cache(app);
-    match std::fs::remove_dir_all(&folder) {
+    remove_cache(&cache(app))
+}
+
+/// Deletes a folder of the cache, if it is there.
+pub fn remove_cache(folder: &Path) -> Result<()> {
+    match std::fs::remove_dir_all(folder) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-        outcome => outcome.on_file("remove", &folder),
+        outcome => outcome.on_file("remove", folder),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use kimbho_index::embed::{EmbedError, Embedder, Endpoint, Engine, Hub};
 
@@ -60,7 +60,7 @@ struct Loaded(Mutex<Option<Arc<dyn Embedder>>>);
 /// Loads the model once for each process. A failure is tried again, as a download may have ended.
 pub fn load(app: &App, engine: &Engine) -> Result<Arc<dyn Embedder>, EmbedError> {
     let loaded = app.shared::<Loaded>();
-    let mut loaded = loaded.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut loaded = crate::sync::lock(&loaded.0);
     if let Some(embedder) = &*loaded {
         return Ok(embedder.clone());
     }

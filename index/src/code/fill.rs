@@ -7,11 +7,12 @@ use std::path::Path;
 use rustc_hash::FxHashSet;
 
 use super::cards::{Budget, Card, cards};
-use super::manifest::{Manifest, replace};
+use super::manifest::Manifest;
 use super::snapshot::{IndexedFile, Snapshot};
 use super::vectors::{Frame, Vectors};
-use super::{CodeError, CodeIndex, Progress};
+use super::{CodeError, CodeIndex, IfBusy, Progress};
 use crate::embed::Embedder;
+use crate::files::replace;
 
 /// Held briefly, around each change to a log.
 const LOG_LOCK: &str = "vectors.lock";
@@ -29,25 +30,24 @@ impl CodeIndex {
         embedder: &dyn Embedder,
         progress: Progress<'_>,
     ) -> Result<usize, CodeError> {
-        Ok(self
-            .fill_while(snapshot, embedder, progress, false)?
-            .unwrap_or(0))
+        let embedded = self.fill_while(snapshot, embedder, progress, IfBusy::Wait)?;
+        Ok(embedded.unwrap_or(0))
     }
 
     /// As [`Self::fill`], but gives way as soon as another process turns out to be filling too.
     /// True if it embedded some files and was not interrupted.
-    pub fn fill_behind(
+    pub fn fill_unless_busy(
         &self,
         snapshot: &Snapshot,
         embedder: &dyn Embedder,
     ) -> Result<bool, CodeError> {
-        let embedded = self.fill_while(snapshot, embedder, &|_, _| {}, true)?;
+        let embedded = self.fill_while(snapshot, embedder, &|_, _| {}, IfBusy::Skip)?;
         Ok(embedded.is_some_and(|files| files > 0))
     }
 
     /// Claims the work of filling in behind, until the value is dropped; `None` if it is taken.
     pub fn claim_behind(&self) -> Result<Option<impl Sized + use<>>, CodeError> {
-        self.try_lock(BEHIND_LOCK)
+        self.lock(BEHIND_LOCK, IfBusy::Skip)
     }
 
     /// The number of files embedded; `None` if it gave way.
@@ -56,10 +56,13 @@ impl CodeIndex {
         snapshot: &Snapshot,
         embedder: &dyn Embedder,
         progress: Progress<'_>,
-        gives_way: bool,
+        if_busy: IfBusy,
     ) -> Result<Option<usize>, CodeError> {
         let log = self.vector_path(embedder.model());
-        let missing = self.tidy(&log)?.missing_files(snapshot);
+        let missing = match self.lock(LOG_LOCK, if_busy)? {
+            Some(_lock) => self.tidy(&log)?.missing_files(snapshot),
+            None => return Ok(None),
+        };
         let log_length = || fs::metadata(&log).map_or(0, |metadata| metadata.len());
         let mut expected_length = log_length();
         let budget = Budget::of(snapshot);
@@ -78,8 +81,8 @@ impl CodeIndex {
                 continue;
             }
             let frames = embed(&batch, embedder)?;
-            let _lock = self.wait_for_lock(LOG_LOCK)?;
-            if gives_way && log_length() != expected_length {
+            let lock = self.lock(LOG_LOCK, if_busy)?;
+            if lock.is_none() || if_busy == IfBusy::Skip && log_length() != expected_length {
                 return Ok(None);
             }
             let opened = OpenOptions::new().create(true).append(true).open(&log);
@@ -95,8 +98,8 @@ impl CodeIndex {
     }
 
     /// Rewrites the log if its end is torn or most of it is unused, and returns what it holds.
+    /// The caller holds the lock.
     fn tidy(&self, log: &Path) -> Result<Vectors, CodeError> {
-        let _lock = self.wait_for_lock(LOG_LOCK)?;
         let vectors = Vectors::read(log);
         let (frames, is_torn) = vectors.frames();
         let manifests = Manifest::surviving(&self.manifest_folder());

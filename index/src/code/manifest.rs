@@ -1,9 +1,6 @@
 //! Which content each path of one checkout had when it was last looked at.
-//!
-//! The file is a checksum followed by the bincode record, and is replaced whole.
 
 use std::ffi::OsStr;
-use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -12,6 +9,7 @@ use bincode::{Decode, Encode};
 
 use super::language::Syntax;
 use super::{CodeError, FORMAT};
+use crate::files::{self, short_hash};
 use crate::walk::Stamp;
 
 /// Identifies a text together with the syntax it is read in: the start of their blake3 hash.
@@ -23,17 +21,6 @@ impl ContentId {
     pub fn of(path: &Path, text: &str) -> Self {
         Self(short_hash(&[&[Syntax::of(path) as u8], text.as_bytes()]))
     }
-}
-
-/// The first 64 bits of the blake3 hash of `pieces`, end to end.
-pub fn short_hash(pieces: &[&[u8]]) -> u64 {
-    let mut hasher = blake3::Hasher::new();
-    for piece in pieces {
-        hasher.update(piece);
-    }
-    let mut start = [0; 8];
-    hasher.finalize_xof().fill(&mut start);
-    u64::from_le_bytes(start)
 }
 
 /// One listed file.
@@ -67,24 +54,19 @@ pub struct Manifest {
 impl Manifest {
     /// Reads the file: empty if there is none, `None` if it is damaged or of another format.
     pub fn load(path: &Path) -> Option<Self> {
-        let bytes = match fs::read(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Some(Self::default()),
-            other => other.ok()?,
+        let Some(record) = files::load(path, FORMAT).ok()? else {
+            return Some(Self::default());
         };
-        let (stored, record) = bytes.split_first_chunk()?;
-        if *stored != checksum(record) {
-            return None;
-        }
-        let decoded = bincode::decode_from_slice(record, bincode::config::legacy());
+        let decoded = bincode::decode_from_slice(&record, bincode::config::legacy());
         Some(decoded.ok()?.0)
     }
 
-    /// Replaces the file. It is not synced: a torn one fails its checksum and is made again.
+    /// Replaces the file.
     pub fn save(&self, path: &Path) -> Result<(), CodeError> {
         let record =
             bincode::encode_to_vec(self, bincode::config::legacy()).map_err(io::Error::other);
         record
-            .and_then(|record| replace(path, &[&checksum(&record), &record]))
+            .and_then(|record| files::save(path, FORMAT, &record))
             .map_err(CodeError::at(path))
     }
 
@@ -103,16 +85,4 @@ impl Manifest {
         };
         paths.filter_map(load).collect()
     }
-}
-
-/// Puts `pieces` in the place of the file at `path` in one step.
-pub fn replace(path: &Path, pieces: &[&[u8]]) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    pieces.iter().try_for_each(|piece| file.write_all(piece))?;
-    file.persist(path)?;
-    Ok(())
-}
-
-fn checksum(record: &[u8]) -> [u8; 8] {
-    short_hash(&[FORMAT.as_bytes(), record]).to_le_bytes()
 }

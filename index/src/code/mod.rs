@@ -24,7 +24,7 @@ mod vectors;
 mod watch;
 mod window;
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -35,13 +35,16 @@ pub use snapshot::Snapshot;
 pub use vectors::{Closeness, Vectors};
 pub use watch::Watch;
 
-use crate::Progress;
 use crate::embed::EmbedError;
+use crate::files::{self, short_hash};
 use crate::walk::TooBroad;
-use manifest::{Manifest, short_hash};
+use crate::{IfBusy, Progress};
+use manifest::Manifest;
 
 /// Changes whenever stored data would be read differently, which has everything rebuilt.
 const FORMAT: &str = "1";
+/// Held by the one process that may change the keyword index.
+const KEYWORD_LOCK: &str = "keywords.lock";
 
 /// Why indexing or searching failed.
 #[derive(Debug, thiserror::Error)]
@@ -143,7 +146,7 @@ impl CodeIndex {
         if !self.folder.exists() {
             return Ok(());
         }
-        let _lock = self.wait_for_lock(refresh::KEYWORD_LOCK)?;
+        let _lock = self.lock(KEYWORD_LOCK, IfBusy::Wait)?;
         fs::remove_dir_all(&self.folder).map_err(CodeError::at(&self.folder))
     }
 
@@ -165,19 +168,8 @@ impl CodeIndex {
             .join(format!("vectors-{:016x}", short_hash(&[model.as_bytes()])))
     }
 
-    fn wait_for_lock(&self, name: &str) -> Result<File, CodeError> {
+    fn lock(&self, name: &str, if_busy: IfBusy) -> Result<Option<File>, CodeError> {
         let path = self.folder.join(name);
-        let locked = File::create(&path).and_then(|file| file.lock().map(|()| file));
-        locked.map_err(CodeError::at(&path))
-    }
-
-    fn try_lock(&self, name: &str) -> Result<Option<File>, CodeError> {
-        let path = self.folder.join(name);
-        let file = File::create(&path).map_err(CodeError::at(&path))?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(cause)) => Err(CodeError::Write { path, cause }),
-        }
+        files::lock(&path, if_busy).map_err(CodeError::at(&path))
     }
 }

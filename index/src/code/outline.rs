@@ -4,6 +4,7 @@
 //! grammar, and is right often enough for ranking; [`crate::repo`] gives exact answers.
 
 use super::language::Syntax;
+use crate::words::is_word_character;
 
 /// What one line is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -89,13 +90,9 @@ fn role(line: &str, indent: usize, syntax: Syntax) -> Role<'_> {
         .unwrap_or(Role::Other)
 }
 
-fn is_name_character(character: char) -> bool {
-    character.is_alphanumeric() || character == '_'
-}
-
 /// The name that `text` opens with, and what follows it.
 fn split_name(text: &str) -> (&str, &str) {
-    text.split_at(text.find(|c| !is_name_character(c)).unwrap_or(text.len()))
+    text.split_at(text.find(|c| !is_word_character(c)).unwrap_or(text.len()))
 }
 
 /// As [`split_name`], but of `a.b` or `a::b` it gives `b`.
@@ -158,14 +155,7 @@ fn after_keyword(line: &str, indent: usize, syntax: Syntax) -> Option<Role<'_>> 
 /// `name :: Type`, `NAME = value`, `owner.name = function` and `int name(int argument) {`.
 fn without_keyword(line: &str, indent: usize, syntax: Syntax) -> Option<&str> {
     const DEEPEST_METHOD: usize = 8;
-    if syntax == Syntax::Slash
-        || indent
-            > if syntax == Syntax::Typed {
-                DEEPEST_METHOD
-            } else {
-                0
-            }
-    {
+    if syntax == Syntax::Slash || indent > DEEPEST_METHOD || indent > 0 && syntax != Syntax::Typed {
         return None;
     }
     let (name, after) = split_qualified_name(line);
@@ -184,37 +174,20 @@ fn without_keyword(line: &str, indent: usize, syntax: Syntax) -> Option<&str> {
 }
 
 fn typed_function(line: &str, indent: usize) -> Option<&str> {
+    const STATEMENTS: &str =
+        "await case catch else for foreach function if new return switch throw using while yield";
     let (head, arguments) = line.split_once('(')?;
     let head = head.trim_ascii_end();
-    let before = head.trim_end_matches(is_name_character);
+    let before = head.trim_end_matches(is_word_character);
     let name = &head[before.len()..];
-    let is_statement = |word| {
-        matches!(
-            word,
-            "await"
-                | "case"
-                | "catch"
-                | "else"
-                | "for"
-                | "foreach"
-                | "function"
-                | "if"
-                | "new"
-                | "return"
-                | "switch"
-                | "throw"
-                | "using"
-                | "while"
-                | "yield"
-        )
-    };
-    let has_type = before.contains(' ') && before.starts_with(is_name_character);
+    let is_statement = |word| STATEMENTS.split(' ').any(|keyword| keyword == word);
+    let has_type = before.contains(' ') && before.starts_with(is_word_character);
     let is_definition = !line.ends_with(';')
         && !is_statement(split_name(head).0)
         && !is_statement(name)
         && before
             .chars()
-            .all(|c| is_name_character(c) || " \t*&<>[],:~?".contains(c))
+            .all(|c| is_word_character(c) || " \t*&<>[],:~?".contains(c))
         && !arguments.contains(['"', '\''])
         && (has_type
             || indent == 0

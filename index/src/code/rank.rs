@@ -107,6 +107,12 @@ impl Snapshot {
             .collect())
     }
 
+    /// Whether any file passes the filters of `query`.
+    pub fn has_file_for(&self, query: &Query) -> Result<bool, CodeError> {
+        let passes = query.filter()?;
+        Ok(self.files.iter().any(|file| passes(&file.path)))
+    }
+
     /// The shortlist for `query` with the evidence for each file, best first.
     pub fn candidates(
         &self,

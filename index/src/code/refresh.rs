@@ -1,6 +1,6 @@
 //! Brings the keyword index up to date with the files on disk.
 
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::time::SystemTime;
 
@@ -11,7 +11,7 @@ use tantivy::TantivyDocument;
 use super::keywords::{self, Segment};
 use super::manifest::{ContentId, Manifest, Record, path_of};
 use super::snapshot::Snapshot;
-use super::{CodeError, CodeIndex, Progress};
+use super::{CodeError, CodeIndex, IfBusy, KEYWORD_LOCK, Progress};
 use crate::source;
 use crate::walk::{ProjectFile, walk};
 
@@ -40,13 +40,13 @@ struct Stored {
 impl CodeIndex {
     /// Indexes whatever has changed and stores all of it, waiting for any other writer.
     pub fn update(&self, progress: Progress<'_>) -> Result<Snapshot, CodeError> {
-        self.refresh(true, progress)
+        self.refresh(IfBusy::Wait, progress)
     }
 
     /// The checkout as it is now, by the fastest way: a few changes are indexed in memory only,
     /// and so are many if another process is writing.
     pub fn snapshot(&self, progress: Progress<'_>) -> Result<Snapshot, CodeError> {
-        self.refresh(false, progress)
+        self.refresh(IfBusy::Skip, progress)
     }
 
     /// The checkout as of its last refresh, without a look at it: files changed since give no hits.
@@ -77,16 +77,16 @@ impl CodeIndex {
         Ok(Some(snapshot))
     }
 
-    fn refresh(&self, store_all: bool, progress: Progress<'_>) -> Result<Snapshot, CodeError> {
+    fn refresh(&self, if_busy: IfBusy, progress: Progress<'_>) -> Result<Snapshot, CodeError> {
         let started = SystemTime::now();
         let listing = walk(&self.root, self.home.as_deref())?;
         let mut stored = self.load()?;
         let mut files = self.examine(listing.files, &stored.manifest);
         let missing_bytes = bytes(&files, &missing(&files, &stored.segments));
-        let lock = if store_all || missing_bytes > MEMORY_BYTES {
-            Some(self.wait_for_lock(KEYWORD_LOCK)?)
+        let lock = if if_busy == IfBusy::Wait || missing_bytes > MEMORY_BYTES {
+            self.lock(KEYWORD_LOCK, IfBusy::Wait)?
         } else if missing_bytes > QUICK_BYTES || stored.segments.is_empty() {
-            self.try_lock(KEYWORD_LOCK)?
+            self.lock(KEYWORD_LOCK, IfBusy::Skip)?
         } else {
             None
         };
@@ -143,7 +143,7 @@ impl CodeIndex {
         };
         if self.reopen(&mut stored).is_err() {
             // A writer may have replaced files under us; only its absence makes the failure sure.
-            let _lock: File = self.wait_for_lock(KEYWORD_LOCK)?;
+            let _lock = self.lock(KEYWORD_LOCK, IfBusy::Wait)?;
             if self.reopen(&mut stored).is_err() {
                 let folder = self.keyword_folder();
                 fs::remove_dir_all(&folder).map_err(CodeError::at(&folder))?;
@@ -219,9 +219,6 @@ impl CodeIndex {
         }
     }
 }
-
-/// Held by the one process that may change the keyword index.
-pub const KEYWORD_LOCK: &str = "keywords.lock";
 
 fn indexed(segments: &[Segment]) -> impl Iterator<Item = ContentId> {
     segments

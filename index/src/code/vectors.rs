@@ -130,10 +130,8 @@ impl Vectors {
             let cards = similarities.iter().copied().zip(frame.cards);
             let section = cards.skip(1).max_by(|a, b| a.0.total_cmp(&b.0));
             let summary = *similarities.first()?;
-
             Some(FileCloseness {
                 summary,
-
                 best: section
                     .as_ref()
                     .map_or(summary, |(best, _)| best.max(summary)),
@@ -156,7 +154,6 @@ impl Vectors {
 struct FileCloseness {
     summary: f32,
     best: f32,
-
     /// The closest section; empty if there is none, or the file has changed since.
     lines: Range<u32>,
 }

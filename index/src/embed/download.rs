@@ -11,7 +11,7 @@ use reqwest::blocking::Client;
 use serde::{Deserialize, Serialize};
 
 use super::{EmbedError, Failure, explain};
-use crate::Progress;
+use crate::{IfBusy, Progress, files};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The longest silence in a download.
@@ -122,15 +122,13 @@ impl ModelFiles<'_> {
             let started = Instant::now();
             if let Err(failure) = self.fetch(&url, file, progress) {
                 let cause = explain(&failure);
+                let noted = if started.elapsed() > SLOW_FAILURE {
+                    cause.as_str()
+                } else {
+                    ""
+                };
                 // Without the note the download is merely tried again sooner.
-                let _ = fs::write(
-                    note,
-                    if started.elapsed() > SLOW_FAILURE {
-                        &cause
-                    } else {
-                        ""
-                    },
-                );
+                let _ = fs::write(note, noted);
                 return Err(EmbedError::Download { url, cause });
             }
         }
@@ -142,8 +140,7 @@ impl ModelFiles<'_> {
         let folder = path.parent().unwrap_or(&path);
         fs::create_dir_all(folder)
             .map_err(|cause| format!("cannot create {}: {cause}", folder.display()))?;
-        let lock = File::create(self.path(".lock"))?;
-        lock.lock()?;
+        let _lock = files::lock(&self.path(".lock"), IfBusy::Wait)?;
         if self.read(&file.name).is_ok() {
             return Ok(());
         }

@@ -1,5 +1,7 @@
 //! Finds the days that a query speaks of, such as "last week" or "on 3 May".
 
+use std::cell::LazyCell;
+
 use jiff::civil::Date;
 use jiff::{Span, ToSpan, ZonedDateTime};
 use kimbho_store::Time;
@@ -52,14 +54,16 @@ enum Days {
 }
 
 impl Period {
-    pub fn find(query: &str, now: &ZonedDateTime) -> Option<Self> {
+    pub fn find(query: &str) -> Option<Self> {
+        // Finding the time zone takes a tenth of a search, and few queries name a day.
+        let now = LazyCell::new(ZonedDateTime::now);
         let query = query.to_lowercase();
         let words: Vec<&str> = words(&query).collect();
         let days = (0..words.len()).find_map(|at| {
             let (before, rest) = words.split_at(at);
-            calendar(before, rest).or_else(|| recent(rest, now.date()))
+            calendar(before, rest).or_else(|| recent(rest, || now.date()))
         })?;
-        let now = now.clone();
+        let now = (*now).clone();
         Some(Self { days, now })
     }
 
@@ -112,18 +116,18 @@ fn calendar(before: &[&str], rest: &[&str]) -> Option<Days> {
     (opened || day.is_some() || year.is_some()).then_some(Days::Calendar { year, month, day })
 }
 
-fn recent(words: &[&str], today: Date) -> Option<Days> {
-    let back = |span: Span| today.checked_sub(span).ok();
+fn recent(words: &[&str], today: impl Fn() -> Date) -> Option<Days> {
+    let back = |span: Span| today().checked_sub(span).ok();
     let one_day = |date| Days::Recent(date, date);
-    let weekday = i64::from(today.weekday().to_monday_zero_offset());
+    let weekday = || i64::from(today().weekday().to_monday_zero_offset());
     Some(match words {
-        ["today", ..] | ["this", "morning" | "afternoon", ..] => one_day(today),
+        ["today", ..] | ["this", "morning" | "afternoon", ..] => one_day(today()),
         ["yesterday", ..] | ["last", "night", ..] => one_day(back(1.day())?),
-        ["this", "week", ..] => Days::Recent(back(weekday.days())?, today),
+        ["this", "week", ..] => Days::Recent(back(weekday().days())?, today()),
         ["last", "week", ..] => {
-            Days::Recent(back((weekday + 7).days())?, back((weekday + 1).days())?)
+            Days::Recent(back((weekday() + 7).days())?, back((weekday() + 1).days())?)
         }
-        ["this", "month", ..] => Days::Recent(today.first_of_month(), today),
+        ["this", "month", ..] => Days::Recent(today().first_of_month(), today()),
         ["last", "month", ..] => {
             let date = back(1.month())?;
             Days::Recent(date.first_of_month(), date.last_of_month())
@@ -133,7 +137,7 @@ fn recent(words: &[&str], today: Date) -> Option<Days> {
         }
         ["on" | "last", name, ..] => {
             let named = WEEKDAYS.iter().position(|it| it == name)? as i64;
-            one_day(back(((weekday - named + 6) % 7 + 1).days())?)
+            one_day(back(((weekday() - named + 6) % 7 + 1).days())?)
         }
         _ => return None,
     })

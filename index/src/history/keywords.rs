@@ -3,7 +3,6 @@
 //! It keeps neither text nor positions, which would each take more room than all the rest.
 //! Documents are numbered through all segments, and a [`Run`] is a stretch of one session's.
 
-use std::ops::Range;
 use std::path::Path;
 
 use kimbho_store::{ProjectId, Sequence, SessionId, Time};
@@ -19,6 +18,7 @@ use tantivy::{DocSet, Index, IndexWriter, SegmentReader, TERMINATED, TantivyDocu
 use super::Result;
 use super::backlog::Sink;
 use super::document::{Document, Kind, Label, Owner, file_keys};
+use super::runs::{self, Run};
 use crate::words::Analyzer;
 
 const TOKENIZER: &str = "words";
@@ -140,32 +140,6 @@ impl Sink for Writer {
     }
 }
 
-/// Consecutive documents of one owner.
-#[derive(Debug, Clone)]
-pub(super) struct Run {
-    pub owner: Owner,
-    pub documents: Range<usize>,
-    /// The number of terms in them.
-    pub length: u64,
-}
-
-impl Run {
-    /// Adds the next document to the last of `runs`, or starts another.
-    pub fn extend(runs: &mut Vec<Self>, owner: Owner, document: usize, length: u32) {
-        match runs.last_mut() {
-            Some(run) if run.documents.end == document && run.owner == owner => {
-                run.documents.end += 1;
-                run.length += u64::from(length);
-            }
-            _ => runs.push(Self {
-                owner,
-                documents: document..document + 1,
-                length: length.into(),
-            }),
-        }
-    }
-}
-
 /// One term's occurrences in one document.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Posting {
@@ -187,6 +161,44 @@ struct Segment {
 
 type Column = std::sync::Arc<dyn ColumnValues<u64>>;
 
+fn column(reader: &SegmentReader, name: &str) -> Result<Column> {
+    Ok(reader.fast_fields().u64(name)?.values)
+}
+
+impl Segment {
+    fn new(reader: SegmentReader, first: usize) -> Result<Self> {
+        let [.., sequence, kind, time] = COLUMNS;
+        Ok(Self {
+            first,
+            lengths: reader.get_fieldnorms_reader(TEXT)?,
+            sequences: column(&reader, sequence)?,
+            kinds: column(&reader, kind)?,
+            times: column(&reader, time)?,
+            reader,
+        })
+    }
+
+    fn add_runs(&self, runs: &mut Vec<Run>) -> Result<()> {
+        let (reader, [session, project, stamp, ..]) = (&self.reader, COLUMNS);
+        let (projects, stamps) = (column(reader, project)?, column(reader, stamp)?);
+        let mut sessions = vec![0; reader.max_doc() as usize];
+        column(reader, session)?.get_range(0, &mut sessions);
+        let mut owner: Option<Owner> = None;
+        for document in reader.doc_ids_alive() {
+            let session = SessionId::from_bits(sessions[document as usize]);
+            owner.take_if(|owner| owner.session != session);
+            let owner = *owner.get_or_insert_with(|| Owner {
+                session,
+                project: ProjectId::from_bits(projects.get_val(document)),
+                stamp: stamps.get_val(document) as u32,
+            });
+            let length = self.lengths.fieldnorm(document);
+            Run::extend(runs, owner, self.first + document as usize, length);
+        }
+        Ok(())
+    }
+}
+
 /// The index as of one commit.
 #[derive(Default)]
 pub(super) struct Indexed {
@@ -196,59 +208,42 @@ pub(super) struct Indexed {
     /// One more than the highest number of a document.
     pub end: usize,
     segments: Vec<Segment>,
+    /// Names the segments and what is removed from them.
+    state: String,
 }
 
 impl Indexed {
     pub fn open(folder: &Path) -> Result<Self> {
         let attempt = || match folder.join("meta.json").exists() {
-            true => contain(|| Self::read(&Index::open_in_dir(folder)?)),
+            true => contain(|| Self::read(folder)),
             false => Ok(Self::default()),
         };
         (1..OPEN_ATTEMPTS).fold(attempt(), |outcome, _| outcome.or_else(|_| attempt()))
     }
 
-    fn read(index: &Index) -> Result<Self> {
+    fn read(folder: &Path) -> Result<Self> {
+        let index = Index::open_in_dir(folder)?;
         let metas = index.load_metas()?;
         let mut indexed = Self {
             sequence: committed_sequence(metas.payload.as_deref()),
             ..Self::default()
         };
         for meta in metas.segments {
-            indexed.add_segment(SegmentReader::open(&index.segment(meta))?)?;
+            indexed.state += &format!("{} {} ", meta.id().uuid_string(), meta.num_deleted_docs());
+            let segment = Segment::new(SegmentReader::open(&index.segment(meta))?, indexed.end)?;
+            indexed.end += segment.reader.max_doc() as usize;
+            indexed.segments.push(segment);
+        }
+        match runs::load(folder, &indexed.state) {
+            Some(runs) => indexed.runs = runs,
+            None => (indexed.segments.iter()).try_for_each(|it| it.add_runs(&mut indexed.runs))?,
         }
         Ok(indexed)
     }
 
-    fn add_segment(&mut self, reader: SegmentReader) -> Result<()> {
-        let [sessions, projects, stamps, sequences, kinds, times] =
-            COLUMNS.map(|name| Ok::<_, super::Error>(reader.fast_fields().u64(name)?.values));
-        let (sessions, projects, stamps) = (sessions?, projects?, stamps?);
-        let lengths = reader.get_fieldnorms_reader(TEXT)?;
-        let first = self.end;
-        let mut owner: Option<Owner> = None;
-        let mut writers = vec![0; reader.max_doc() as usize];
-        sessions.get_range(0, &mut writers);
-        for document in (0..reader.max_doc()).filter(|it| !reader.is_deleted(*it)) {
-            let session = SessionId::from_bits(writers[document as usize]);
-            owner.take_if(|owner| owner.session != session);
-            let owner = *owner.get_or_insert_with(|| Owner {
-                session,
-                project: ProjectId::from_bits(projects.get_val(document)),
-                stamp: stamps.get_val(document) as u32,
-            });
-            let length = lengths.fieldnorm(document);
-            Run::extend(&mut self.runs, owner, first + document as usize, length);
-        }
-        self.end += reader.max_doc() as usize;
-        self.segments.push(Segment {
-            reader,
-            first,
-            lengths,
-            sequences: sequences?,
-            kinds: kinds?,
-            times: times?,
-        });
-        Ok(())
+    /// Makes the next opening faster.
+    pub fn save_runs(&self, folder: &Path) -> Result<()> {
+        Ok(runs::save(folder, &self.state, &self.runs)?)
     }
 
     pub fn label(&self, document: usize) -> Option<Label> {

@@ -14,10 +14,6 @@ use super::{History, IfBusy, LoadModel, Result};
 use crate::Progress;
 use crate::embed::Embedder;
 
-/// Entries, by their sequence numbers.
-const ENTRIES: &str = "entries";
-/// Memories, by the hashes of their texts.
-pub(super) const MEMORIES: &str = "memories";
 const LOCK: &str = "vectors.lock";
 /// A text says what it is about at its start, and a model's time grows with the length.
 const EMBEDDED_BYTES: usize = 800;
@@ -25,6 +21,24 @@ const EMBEDDED_BYTES: usize = 800;
 const FEW_TEXTS: usize = 24;
 /// As many as take one core some seconds.
 const SOME_TEXTS: usize = 400;
+
+/// What a file of vectors holds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Collection {
+    /// Entries, by their sequence numbers.
+    Entries,
+    /// Memories, by the hashes of their texts.
+    Memories,
+}
+
+impl Collection {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Entries => "entries",
+            Self::Memories => "memories",
+        }
+    }
+}
 
 /// A text that should have a vector.
 pub(super) enum Embeddable {
@@ -38,10 +52,10 @@ impl Embeddable {
     }
 
     /// Its collection, and its key there.
-    fn key(&self) -> (&'static str, u64) {
+    fn key(&self) -> (Collection, u64) {
         match self {
-            Self::Memory { key, .. } => (MEMORIES, *key),
-            Self::Entry(sequence, _) => (ENTRIES, sequence.0),
+            Self::Memory { key, .. } => (Collection::Memories, *key),
+            Self::Entry(sequence, _) => (Collection::Entries, sequence.0),
         }
     }
 }
@@ -87,7 +101,7 @@ impl History {
     }
 
     fn missing(&self, mut wanted: Vec<Embeddable>, model: &str) -> Vec<Embeddable> {
-        let mut known: FxHashMap<&str, FxHashSet<u64>> = FxHashMap::default();
+        let mut known: FxHashMap<Collection, FxHashSet<u64>> = FxHashMap::default();
         wanted.retain(|text| {
             let (collection, key) = text.key();
             let read = || VectorFile::new(&self.folder, collection, model).keys();
@@ -146,13 +160,20 @@ impl History {
         compare().unwrap_or_default()
     }
 
-    pub(super) fn drop_unused_entry_vectors(&self) -> Result<()> {
-        let entries = embeddable(&self.indexed(), None);
-        self.retain_vectors(ENTRIES, &entries.iter().map(|it| it.key().1).collect())
+    pub(super) fn drop_unused_entry_vectors(&self, indexed: &Indexed) -> Result<()> {
+        let entries = embeddable(indexed, None);
+        self.retain_vectors(
+            Collection::Entries,
+            &entries.iter().map(|it| it.key().1).collect(),
+        )
     }
 
     /// A vector that stays because its file is being added to is never matched with anything.
-    pub(super) fn retain_vectors(&self, collection: &str, keys: &FxHashSet<u64>) -> Result<()> {
+    pub(super) fn retain_vectors(
+        &self,
+        collection: Collection,
+        keys: &FxHashSet<u64>,
+    ) -> Result<()> {
         if let Some(_lock) = self.lock(LOCK, IfBusy::Skip)? {
             for file in VectorFile::all(&self.folder, collection) {
                 file.retain(keys)?;

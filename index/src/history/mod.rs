@@ -10,13 +10,15 @@ mod document;
 mod keywords;
 mod meaning;
 mod memories;
+mod memory_terms;
 mod passage;
 mod query;
 mod rank;
+mod runs;
 mod search;
 mod vectors;
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -31,9 +33,10 @@ pub use self::memories::{MemoryHit, MemoryMatches};
 pub use self::passage::Passage;
 pub use self::search::{Hit, Match, Search};
 use crate::embed::{EmbedError, Embedder};
+use crate::{IfBusy, files};
 
 /// Changes whenever the files, or the terms of a text, do.
-const FORMAT: u32 = 1;
+const FORMAT: &str = "2";
 
 /// Why history could not be searched or indexed.
 #[derive(Debug, thiserror::Error)]
@@ -56,15 +59,6 @@ type Result<T> = std::result::Result<T, Error>;
 
 /// Gives the embedding model, if there is one. It is called only when vectors would be of use.
 pub type LoadModel<'a> = &'a dyn Fn() -> Option<Arc<dyn Embedder>>;
-
-/// What to do while another process updates the index.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum IfBusy {
-    /// Wait for it, then add what it left.
-    Wait,
-    /// Leave the work to it.
-    Skip,
-}
 
 /// The indexes of one store, as that store was when they were opened.
 #[derive(Debug)]
@@ -120,8 +114,11 @@ impl History {
         }
         let mut writer = Writer::open(&self.keywords_folder(), &indexed)?;
         backlog::replay(&self.store, &indexed, self.sequence, &mut writer)?;
-        if writer.commit(self.sequence)? {
-            self.drop_unused_entry_vectors()?;
+        let has_removed = writer.commit(self.sequence)?;
+        let indexed = self.indexed();
+        indexed.save_runs(&self.keywords_folder())?;
+        if has_removed {
+            self.drop_unused_entry_vectors(&indexed)?;
         }
         Ok(())
     }
@@ -162,23 +159,8 @@ impl History {
 
     fn lock(&self, name: &str, if_busy: IfBusy) -> io::Result<Option<File>> {
         self.create_folder()?;
-        let file = File::create(self.folder.join(name))?;
-        match (file.try_lock(), if_busy) {
-            (Ok(()), _) => {}
-            (Err(TryLockError::WouldBlock), IfBusy::Wait) => file.lock()?,
-            (Err(TryLockError::WouldBlock), IfBusy::Skip) => return Ok(None),
-            (Err(TryLockError::Error(error)), _) => return Err(error),
-        }
-        Ok(Some(file))
+        files::lock(&self.folder.join(name), if_busy)
     }
-}
-
-/// Puts `bytes` at `path` in one step, without waiting for the disk.
-fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    io::Write::write_all(&mut file, bytes)?;
-    file.persist(path)?;
-    Ok(())
 }
 
 /// A hash that stays the same from one build to the next.

@@ -14,8 +14,9 @@ use super::Result;
 use super::backlog::Sink;
 use super::dates::Period;
 use super::document::{Document, Label, file_keys};
-use super::keywords::{Indexed, Posting, Run};
+use super::keywords::{Indexed, Posting};
 use super::query::Query;
+use super::runs::Run;
 use super::search::Search;
 use crate::words::Analyzer;
 

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use jiff::ZonedDateTime;
 use kimbho_store::{Entry, ProjectId, Sequence, Session, Time};
 use rustc_hash::FxHashSet;
 
@@ -164,7 +163,7 @@ impl History {
             let texts = ranking.labels().filter_map(Embeddable::entry);
             self.cosines(search.text, texts.collect(), model)
         });
-        let period = Period::find(search.text, &ZonedDateTime::now());
+        let period = Period::find(search.text);
         let spare = if query.wanted.len() > 1 {
             SPARE_SESSIONS
         } else {

@@ -9,8 +9,10 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{replace_file, stable_hash};
+use super::meaning::Collection;
+use super::stable_hash;
 use crate::embed::Vector;
+use crate::files::replace;
 
 const MARK: [u8; 6] = *b"vector";
 const HEADER_BYTES: u64 = MARK.len() as u64 + 2;
@@ -18,16 +20,16 @@ const HEADER_BYTES: u64 = MARK.len() as u64 + 2;
 pub(super) struct VectorFile(PathBuf);
 
 impl VectorFile {
-    pub fn new(folder: &Path, collection: &str, model: &str) -> Self {
+    pub fn new(folder: &Path, collection: Collection, model: &str) -> Self {
         let model = stable_hash(model.as_bytes());
-        Self(folder.join(format!("{model:x}.{collection}")))
+        Self(folder.join(format!("{model:x}.{}", collection.name())))
     }
 
     /// The files of every model.
-    pub fn all(folder: &Path, collection: &str) -> Vec<Self> {
+    pub fn all(folder: &Path, collection: Collection) -> Vec<Self> {
         let files = fs::read_dir(folder).into_iter().flatten().flatten();
         let paths = files.map(|file| file.path());
-        let own = paths.filter(|path| path.extension().is_some_and(|it| it == collection));
+        let own = paths.filter(|path| path.extension().is_some_and(|it| it == collection.name()));
         own.map(Self).collect()
     }
 
@@ -71,7 +73,7 @@ impl VectorFile {
         let record = [&key.to_le_bytes(), vector.as_bytes()].concat();
         let length = u16::try_from(record.len()).map_err(io::Error::other)?;
         if self.open().is_none_or(|(_, known)| known != length) {
-            replace_file(&self.0, &header(length))?;
+            replace(&self.0, &[&header(length)])?;
         }
         let mut file = File::options().append(true).open(&self.0)?;
         let size = file.metadata()?.len();
@@ -90,7 +92,7 @@ impl VectorFile {
                 bytes.extend(vector);
             }
         });
-        replace_file(&self.0, &bytes)
+        replace(&self.0, &[&bytes])
     }
 }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use kimbho_index::IfBusy;
 use kimbho_index::embed::{EmbedError, Embedder, Vector};
-use kimbho_index::history::{History, Hit, IfBusy, Search};
+use kimbho_index::history::{History, Hit, Search};
 use kimbho_store::{
     Author, Body, Memory, MemoryStatus, NewSession, Origin, ProjectId, Prompt, Scope, SessionId,
     Store,
@@ -236,7 +237,7 @@ fn memories_are_current_with_or_without_catching_up() {
     for _ in 0..60 {
         let text = ["uses tabs", "uses spaces"][random.usize(..2)].to_owned();
         match (random.u8(..8), random.choice(store.memories(None).unwrap())) {
-            (0, Some(memory)) => store.forget_memory(memory.id),
+            (0, Some(memory)) => store.change_memories(&[], &[memory.id]),
             (1, Some(memory)) => store.put_memory(&Memory { text, ..memory }),
             (2, Some(memory)) => store.put_memory(&Memory {
                 status: MemoryStatus::Pending,
