@@ -1,26 +1,47 @@
 //! Tells from wording alone whether a new fact repeats or corrects an old one.
 //!
 //! Two facts kept side by side cost little and a wrong merge loses one, so doubt means "distinct".
+//! A correction must be the old sentence with one stretch changed, in a way that leaves no room for
+//! both to be true.
 
-use std::collections::HashMap;
-use std::rc::Rc;
-use std::sync::LazyLock;
+use std::ops::Range;
 
 use kimbho_index::words::stem;
 
 /// Words that a restatement may add or drop.
-const FILLER: &str = "a an the this that these our we i you my it its please note remember always \
-    just should must do does of for in with by using via here project repo repository";
-const LINKS: &str = "is are be was were =";
-const NEGATIONS: &str = "not no never don't doesn't isn't aren't cannot can't shouldn't mustn't";
-/// Words that say that something was different before.
-const CORRECTIONS: &str =
-    "correction actually instead longer anymore moved changed switched renamed";
-/// Words after which a number is a value, and not the name of one thing among several.
-const BEFORE_VALUES: &str = "is to at port version timeout limit";
+const FILLER: &str = "a an the this that these our we i my it its please note remember always just \
+    should must do does of for in with by using via here project repo repository";
+/// Other ways to write what the words of [`Role`] say.
+const SPELLINGS: [(&str, &str); 13] = [
+    ("’", "'"),
+    ("can't", "can not"),
+    ("cannot", "can not"),
+    ("n't", " not"),
+    (", not ", " instead-of "),
+    (" instead of ", " instead-of "),
+    (" rather than ", " instead-of "),
+    ("no longer", "not"),
+    (" has moved to ", " is now "),
+    (" moved to ", " is now "),
+    (" changed to ", " is now "),
+    (" switched to ", " is now "),
+    (" renamed to ", " is now "),
+];
+/// Words after which a number is the one value of something, and not one among several.
+const BEFORE_VALUES: [&str; 9] = [
+    "on port",
+    "use port",
+    "use version",
+    "cap at",
+    "default to",
+    "limit to",
+    "pin at",
+    "pin to",
+    "set to",
+];
 
-/// How a new fact stands to an old one, from the least alike to the most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// How a new fact stands to an old one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Likeness {
     Distinct,
     /// They share most of their words.
@@ -29,209 +50,258 @@ pub enum Likeness {
     Same,
 }
 
-/// One meaningful word.
-#[derive(Clone, Debug, PartialEq)]
-enum Word {
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Role {
+    /// "is", between a subject and what is said of it.
     Link,
     Negation,
-    Now,
-    Correction,
-    Number(Rc<str>),
-    Plain(Rc<str>),
+    /// "instead of", before what no longer holds.
+    Contrast,
+    Plain,
+    /// A capitalised word inside a sentence.
+    Name,
+    /// A path, an address, or a name with a digit.
+    Code,
+    Number,
+}
+
+/// One meaningful word. Its place in a sentence can change its role, so only its text is compared.
+#[derive(Clone, Debug)]
+struct Word {
+    text: String,
+    role: Role,
+}
+
+impl PartialEq for Word {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
 }
 
 impl Word {
-    /// Empty for the words that only shape a sentence.
-    fn text(&self) -> &str {
-        match self {
-            Self::Number(text) | Self::Plain(text) => text,
-            _ => "",
-        }
+    /// Symbols inside a word stay, since `C++` is not `C#`, nor `-v` `-V`.
+    fn new(word: &str, is_first: bool) -> Self {
+        let lower = word.to_lowercase();
+        let (text, role) = match lower.as_str() {
+            "is" | "are" | "be" | "=" => ("is".to_owned(), Role::Link),
+            "not" | "no" | "never" => ("not".to_owned(), Role::Negation),
+            "instead-of" => (lower, Role::Contrast),
+            _ if word.starts_with(|c: char| c.is_ascii_digit()) => (lower, Role::Number),
+            _ if word.starts_with('-') => (word.to_owned(), Role::Plain),
+            _ if word.contains(|c: char| c.is_ascii_digit() || "/.".contains(c)) => {
+                (lower, Role::Code)
+            }
+            _ if !word.chars().all(char::is_alphabetic) => (lower, Role::Plain),
+            // An acronym is as often a quality as a thing.
+            _ if !is_first
+                && word.starts_with(char::is_uppercase)
+                && word.contains(char::is_lowercase) =>
+            {
+                (stem(word), Role::Name)
+            }
+            _ => (stem(word), Role::Plain),
+        };
+        Self { text, role }
     }
 
     fn is_content(&self) -> bool {
-        !self.text().is_empty()
+        !matches!(self.role, Role::Link | Role::Negation | Role::Contrast)
+    }
+
+    /// What values of one kind share: the unit of `30s`, or the pattern of `eu-west-1`.
+    fn shape(&self) -> Vec<char> {
+        let mut shape = Vec::from_iter(self.text.chars().map(|c| match c {
+            '0'..='9' | '.' => '0',
+            _ if c.is_alphabetic() && self.role != Role::Number => 'a',
+            _ => c,
+        }));
+        shape.dedup();
+        shape
     }
 }
 
-/// Compares one new fact with many old ones.
-pub struct Comparer {
-    new: Vec<Word>,
-    /// Stemming is slow, and memories share most of their words.
-    known: HashMap<String, Option<Word>>,
+/// A fact, reduced to the words that carry it.
+#[derive(Default)]
+pub struct Wording {
+    words: Vec<Word>,
+    /// How many words precede a "now": something has changed, but it may be an addition.
+    news_at: Option<usize>,
+    /// Whether it says outright that it is a correction.
+    is_correction: bool,
 }
 
-impl Comparer {
-    pub fn new(text: &str) -> Self {
-        let mut comparer = Self {
-            new: Vec::new(),
-            known: HashMap::new(),
+/// Two sentences that are the same but for one stretch.
+struct Difference<'a> {
+    before: &'a [Word],
+    old: &'a [Word],
+    new: &'a [Word],
+    after: &'a [Word],
+}
+
+impl<'a> Difference<'a> {
+    fn between(old: &'a [Word], new: &'a [Word]) -> Self {
+        let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+        let ((before, old), new) = (old.split_at(start), &new[start..]);
+        let ends = old.iter().rev().zip(new.iter().rev());
+        let end = ends.take_while(|(a, b)| a == b).count();
+        let (old, after) = old.split_at(old.len() - end);
+        let new = &new[..new.len() - end];
+        Self {
+            before,
+            old,
+            new,
+            after,
+        }
+    }
+
+    /// "Squash commits", then "Do not squash commits"; or the other way round.
+    fn is_denial(&self) -> bool {
+        matches!((self.old, self.new), ([], [word]) | ([word], []) if word.role == Role::Negation)
+    }
+
+    /// The two words, if one stands in the place of one.
+    fn swap(&self) -> Option<(&Word, &Word)> {
+        match (self.old, self.new) {
+            ([old], [new]) if old.role == new.role && old.is_content() => Some((old, new)),
+            _ => None,
+        }
+    }
+
+    /// Whether the stretch comes right after "is", in a sentence that does not deny it.
+    fn follows_link(&self) -> bool {
+        matches!(self.before, [_, .., last] if last.role == Role::Link)
+    }
+
+    /// "The timeout is 30 seconds", then "The timeout is 60 seconds".
+    fn changes_value(&self) -> bool {
+        let has_digit = |word: &Word| word.text.contains(|c: char| c.is_ascii_digit());
+        let Some((old, _)) =
+            (self.swap()).filter(|(old, new)| has_digit(old) && old.shape() == new.shape())
+        else {
+            return false;
         };
-        comparer.new = comparer.words(text);
-        comparer
+        match self.before {
+            _ if self.follows_link() => old.role == Role::Number || self.after.is_empty(),
+            [.., first, second] if old.role == Role::Number => {
+                let opener = format!("{} {}", first.text, second.text);
+                // "The database is Postgres 16", and "It uses Python 3.12".
+                let is_version = first.role == Role::Link && second.role == Role::Name
+                    || first.text == "use" && old.text.contains('.');
+                is_version && self.after.is_empty()
+                    || BEFORE_VALUES.contains(&&*opener) && self.after.len() <= 1
+            }
+            _ => false,
+        }
     }
 
-    fn words(&mut self, text: &str) -> Vec<Word> {
-        let mut words = Vec::new();
-        for written in text.split_whitespace() {
-            let word = self.known.get(written).cloned().unwrap_or_else(|| {
-                let word = classify(written);
-                self.known.insert(written.to_owned(), word.clone());
-                word
-            });
-            words.extend(word);
+    /// Given that something has changed, whether this is it. A thing has many qualities, so "The
+    /// build is now reproducible" leaves "The build is slow" standing.
+    fn changes_choice(&self) -> bool {
+        let (Some((old, _)), Some(opener)) = (self.swap(), self.before.last()) else {
+            return false;
+        };
+        match (old.role, self.after) {
+            // "The database is now MySQL".
+            (Role::Name | Role::Code, []) => self.follows_link(),
+            // "It now retries 5 times".
+            (Role::Number, [unit]) => {
+                unit.role == Role::Plain && opener.role == Role::Plain && !old.text.contains('.')
+            }
+            // "We now use pnpm for packages".
+            (_, [_, ..]) => opener.text == "use",
+            _ => false,
         }
-        words
+    }
+}
+
+impl Wording {
+    pub fn of(text: &str) -> Self {
+        let spelled =
+            (SPELLINGS.iter()).fold(text.to_owned(), |text, (from, to)| text.replace(from, to));
+        let mut wording = Self::default();
+        for (place, written) in spelled.split_whitespace().enumerate() {
+            let word = written
+                .trim_start_matches(['"', '\'', '`', '(', '“'])
+                .trim_end_matches(['"', '\'', '`', ')', '”', '.', ',', ';', ':', '!', '?', '。']);
+            match word.to_lowercase().as_str() {
+                "" | "-" | "anymore" => {}
+                "now" | "actually" => wording.news_at = Some(wording.words.len()),
+                "correction" | "instead" => wording.is_correction = true,
+                // A lone capital is a name, as in "plan A".
+                lower if word != "A" && FILLER.split(' ').any(|filler| filler == lower) => {}
+                _ => wording.words.push(Word::new(word, place == 0)),
+            }
+        }
+        wording
     }
 
-    /// `is_stale` is asked only when the answer depends on it.
-    pub fn compare(&mut self, old: &str, is_stale: impl FnOnce() -> bool) -> Likeness {
-        let old = self.words(old);
-        let (new, content) = (&self.new, |word: &&Word| word.is_content());
-        let size = old.iter().filter(content).count();
-        let dropped = old
+    /// `is_outdated` says whether the code under `old` has changed, if the answer depends on it.
+    pub fn compare(&self, old: &Self, is_outdated: impl FnOnce() -> bool) -> Likeness {
+        let content = Vec::from_iter(old.words.iter().filter(|word| word.is_content()));
+        let shared = content
             .iter()
-            .filter(content)
-            .filter(|word| !new.contains(word))
+            .filter(|word| self.words.contains(word))
             .count();
-        if size == 0 || dropped * 2 > size {
-            return Likeness::Distinct;
+        if content.is_empty() || shared * 2 < content.len() {
+            Likeness::Distinct
+        } else if is_restatement(&old.words, &self.words) {
+            Likeness::Same
+        } else if self.corrects(&old.words, is_outdated) {
+            Likeness::Corrects
+        } else if shared >= 2 || old.words.first() == self.words.first() {
+            Likeness::Related
+        } else {
+            Likeness::Distinct
         }
-        if is_restatement(&old, new) {
-            return Likeness::Same;
-        }
-        let added = new
-            .iter()
-            .filter(content)
-            .filter(|word| !old.contains(word))
-            .count();
-        // What both say before they part. It must be enough to name one subject.
-        let subject: Vec<&Word> = old
-            .iter()
-            .take_while(|word| !content(word) || new.contains(word))
-            .collect();
-        let same_subject =
-            subject.iter().copied().filter(content).count() >= 2 || subject.contains(&&Word::Link);
-        let gains = |wanted: fn(&Word) -> bool| new.iter().any(wanted) && !old.iter().any(wanted);
-        let corrects = same_subject
-            && (gains(|word| *word == Word::Correction) && (dropped <= 1 || dropped * 3 <= size)
-                || gains(|word| *word == Word::Now) && dropped <= 1
-                || dropped == 0 && reverses(&old, new, added)
-                || dropped <= 1 && is_stale())
-            || changes_one_value(&old, new)
-            || size >= 3 && announces_one_change(&old, new);
-        match (corrects, size - dropped) {
-            (true, _) => Likeness::Corrects,
-            (false, 2..) => Likeness::Related,
-            (false, _) => Likeness::Distinct,
-        }
+    }
+
+    fn corrects(&self, old: &[Word], is_outdated: impl FnOnce() -> bool) -> bool {
+        let difference = Difference::between(old, &self.words);
+        // Any number of things can be forbidden or untrue at once.
+        let is_denied = old.iter().any(|word| word.role == Role::Negation);
+        // What differs before the "now" is another subject.
+        let is_news = self.news_at.is_some_and(|at| at <= difference.before.len());
+        difference.is_denial()
+            || is_contrast(old, &self.words)
+            || !is_denied
+                && (difference.changes_value()
+                    || self.is_correction
+                        && !difference.before.is_empty()
+                        && difference.swap().is_some()
+                    || difference.changes_choice() && (is_news || is_outdated()))
     }
 }
 
 /// The same words in the same order, or with the two halves of the sentence swapped.
 fn is_restatement(old: &[Word], new: &[Word]) -> bool {
-    let is_loose =
-        |word: &&Word| **word == Word::Link || matches!(word, Word::Plain(word) if &**word == "to");
-    let [old, new] = [old, new].map(|words| {
-        words
-            .iter()
-            .filter(|word| !is_loose(word))
-            .collect::<Vec<_>>()
-    });
+    let is_firm = |word: &&Word| word.role != Role::Link && word.text != "to";
+    let [old, new] = [old, new].map(|words| Vec::from_iter(words.iter().filter(is_firm)));
     let swapped = |at| old[at..].iter().chain(&old[..at]).eq(&new);
     old == new
-        || old.len() == new.len()
-            && !old.contains(&&Word::Negation)
-            && old.len() > 3
-            && (1..old.len()).any(swapped)
+        || old.len() > 3 && old.iter().all(|word| word.is_content()) && (1..old.len()).any(swapped)
 }
 
-/// "Do not X" after "X" or the other way round, or "A, not B" after "B" or after "B, not A".
-/// `new` has every word of `old`, and `added` more. A prohibition with one more word is a narrower
-/// one, which leaves the wider standing.
-fn reverses(old: &[Word], new: &[Word], added: usize) -> bool {
-    let negation = |words: &[Word]| words.iter().position(|word| *word == Word::Negation);
-    match (negation(old), negation(new)) {
-        (None, None) => false,
-        (Some(_), _) => added == 0,
-        (None, Some(at)) => {
-            let mut denied = new[at..].iter().filter(|word| word.is_content());
-            added <= 1 && denied.all(|word| old.contains(word))
-        }
-    }
-}
-
-/// The one place at which two texts of the same length differ.
-fn only_difference<T: PartialEq>(old: &[T], new: &[T]) -> Option<usize> {
-    let mut differing = (0..old.len()).filter(|at| old.get(*at) != new.get(*at));
-    (differing.next()).filter(|_| old.len() == new.len() && differing.next().is_none())
-}
-
-/// "We use npm for packages", then "We now use pnpm for packages".
-fn announces_one_change(old: &[Word], new: &[Word]) -> bool {
-    let marker = (new.iter()).position(|word| matches!(word, Word::Now | Word::Correction));
-    marker.is_some_and(|marker| {
-        let rest = [&new[..marker], &new[marker + 1..]].concat();
-        // A difference before the marker, or in the first word, is another subject.
-        only_difference(old, &rest).is_some_and(|at| at >= marker.max(1))
-    })
-}
-
-/// "The timeout is 30 seconds", then "The timeout is 60 seconds".
-fn changes_one_value(old: &[Word], new: &[Word]) -> bool {
-    let Some(at) = only_difference(old, new) else {
-        return false;
-    };
-    let both = |test: &dyn Fn(&Word) -> bool| test(&old[at]) && test(&new[at]);
-    let are_numbers = both(&|word| matches!(word, Word::Number(_)));
-    let is_last = old.len() - at <= 2;
-    match &old[..at] {
-        // A name with a digit, such as a region or a host, is a value too.
-        [_, .., Word::Link] => both(&|word| word.text().contains(|c: char| c.is_ascii_digit())),
-        // "The staging database is Postgres 16".
-        [_, _, .., Word::Link, Word::Plain(_)] if at + 1 == old.len() => are_numbers,
-        // "It uses Python 3.12".
-        [.., verb, Word::Plain(_)]
-            if verb.text() == "use" && both(&|word| word.text().contains('.')) =>
-        {
-            are_numbers
-        }
-        [_, .., opener] => {
-            are_numbers && is_last && BEFORE_VALUES.split(' ').any(|entry| entry == opener.text())
-        }
-        _ => false,
-    }
-}
-
-/// The list that holds `word`.
-fn list_of(word: &str) -> Option<&'static str> {
-    static LISTS: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
-        let entries = |list: &'static str| list.split_whitespace().map(move |word| (word, list));
-        [FILLER, LINKS, NEGATIONS, CORRECTIONS]
+/// "Use pnpm, not npm, for packages" after "Use npm for packages" or "Use npm, not pnpm, ...".
+fn is_contrast(old: &[Word], new: &[Word]) -> bool {
+    /// The most words in the name of what is rejected.
+    const LONGEST_NAME: usize = 3;
+    // Each reading of a sentence with a contrast: what it holds, and what it rejects.
+    let readings = |words: &[Word]| {
+        let at = words.iter().position(|word| word.role == Role::Contrast);
+        let rejected = at
             .into_iter()
-            .flat_map(entries)
-            .collect()
-    });
-    LISTS.get(word).copied()
-}
-
-/// Symbols inside a word stay, since `C++` is not `C#`, nor `-v` `-V`.
-fn classify(written: &str) -> Option<Word> {
-    let word = written
-        .trim_start_matches(['"', '\'', '`', '(', '“'])
-        .trim_end_matches(['"', '\'', '`', ')', '”', '.', ',', ';', ':', '!', '?', '。']);
-    let lower = word.to_lowercase().replace('’', "'");
-    Some(match (lower.as_str(), list_of(&lower)) {
-        ("" | "-", _) => return None,
-        // A lone capital is a name, as in "plan A".
-        (_, Some(FILLER)) if word != "A" => return None,
-        ("now", _) => Word::Now,
-        (_, Some(LINKS)) => Word::Link,
-        (_, Some(NEGATIONS)) => Word::Negation,
-        (_, Some(CORRECTIONS)) => Word::Correction,
-        _ if word.starts_with(|c: char| c.is_ascii_digit()) => Word::Number(lower.into()),
-        _ if word.chars().all(char::is_alphabetic) => Word::Plain(stem(word).into()),
-        _ if word.starts_with('-') => Word::Plain(word.into()),
-        _ => Word::Plain(lower.into()),
+            .flat_map(|at| (1..=LONGEST_NAME).map(move |length| at + 1..at + 1 + length));
+        let reading = |rejected: Range<usize>| {
+            let held = [&words[..rejected.start - 1], words.get(rejected.end..)?].concat();
+            Some((held, words[rejected].to_vec()))
+        };
+        Vec::from_iter(rejected.filter_map(reading))
+    };
+    let mut old_claims = Vec::from_iter(readings(old).into_iter().map(|(held, _)| held));
+    old_claims.push(old.to_vec());
+    readings(new).iter().any(|(held, rejected)| {
+        old_claims
+            .iter()
+            .any(|claim| Difference::between(claim, held).old == &rejected[..])
     })
 }

@@ -51,7 +51,7 @@ pub fn search(app: &App, query: &str, limit: usize) -> Result<Vec<Found>> {
     let mut found = Vec::new();
     for hit in crate::recall::memories(app, query, limit, true)?.hits {
         let memory = app.store()?.memory(hit.memory)?;
-        found.extend(memory.filter(is_active).map(|memory| Found {
+        found.extend(memory.filter(Memory::is_active).map(|memory| Found {
             stale: checker.is_stale(&memory),
             score: hit.score,
             memory,
@@ -91,11 +91,7 @@ pub fn forget(app: &App, memories: &[Memory]) -> Result<()> {
 
 /// Whether a correction has replaced `memory`.
 pub fn is_superseded(memory: &Memory) -> bool {
-    matches!(memory.status, MemoryStatus::Superseded(_))
-}
-
-fn is_active(memory: &Memory) -> bool {
-    memory.status == MemoryStatus::Active
+    memory.is_superseded()
 }
 
 fn scopes(app: &App) -> Result<[Scope; 2]> {

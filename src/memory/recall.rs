@@ -5,7 +5,7 @@ use kimbho_store::{Context, Memory, MemoryId, MemoryStatus, Recalled, Source};
 
 use super::citation::{self, Checker};
 use super::relevance::Evidence;
-use super::{is_active, scopes};
+use super::scopes;
 use crate::app::App;
 use crate::error::Result;
 use crate::text;
@@ -42,20 +42,17 @@ pub fn recall(app: &App, prompt: &str, already: &[Recalled]) -> Result<Option<Co
         note.follow_up(app, known)?;
     }
 
-    let mut any = false;
-    for scope in scopes(app)? {
-        if store.has_memories(scope)? {
-            any = true;
+    let scopes = scopes(app)?;
+    if store.has_memories(scopes[0])? || store.has_memories(scopes[1])? {
+        for scope in scopes {
             for memory in store
                 .pinned_memories(scope)?
-                .iter()
-                .filter(|memory| is_active(memory))
+                .into_iter()
+                .filter(Memory::is_active)
             {
-                note.offer(memory, "pinned".to_owned());
+                note.offer(&memory, "pinned".to_owned());
             }
         }
-    }
-    if any {
         for (memory, reason) in relevant(app, prompt)? {
             note.offer(&memory, reason);
         }
@@ -96,7 +93,7 @@ fn relevant(app: &App, prompt: &str) -> Result<Vec<(Memory, String)>> {
     let evidence = Evidence::new(&matches);
     let mut judged = Vec::new();
     for hit in &matches.hits {
-        let memory = app.store()?.memory(hit.memory)?.filter(is_active);
+        let memory = app.store()?.memory(hit.memory)?.filter(Memory::is_active);
         judged.extend(memory.and_then(|memory| Some((evidence.judge(&memory)?, memory))));
     }
     judged.sort_by(|(a, _), (b, _)| b.points.total_cmp(&a.points));
@@ -140,7 +137,7 @@ impl Note<'_> {
     fn follow_up(&mut self, app: &App, known: Recalled) -> Result<()> {
         let id = known.memory.short();
         match app.store()?.memory(known.memory)? {
-            Some(memory) if is_active(&memory) => {
+            Some(memory) if memory.is_active() => {
                 let (line, now) =
                     self.describe(&memory, "changed since it was recalled".to_owned());
                 if (now.stale, now.updated) != (known.stale, known.updated) {
@@ -157,7 +154,7 @@ impl Note<'_> {
                     withdrawn,
                 );
                 if let Some(MemoryStatus::Superseded(by)) = gone.map(|memory| memory.status)
-                    && let Some(correction) = app.store()?.memory(by)?.filter(is_active)
+                    && let Some(correction) = app.store()?.memory(by)?.filter(Memory::is_active)
                 {
                     self.offer(&correction, format!("corrects {id}"));
                 }

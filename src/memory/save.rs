@@ -3,15 +3,17 @@
 use kimbho_store::{Author, Citation, Memory, MemoryStatus, Scope, Time};
 
 use super::citation::{self, Checker};
-use super::likeness::{Comparer, Likeness};
-use super::{find_secrets, is_active, is_superseded};
+use super::find_secrets;
+use super::likeness::{Likeness, Wording};
 use crate::app::App;
-use crate::config;
 use crate::error::{Error, Result};
+use crate::recall::with_history;
 
 const MAX_CHARACTERS: usize = 8_000;
 const MAX_CITATIONS: usize = 20;
 const MAX_RELATED: usize = 3;
+/// How many of the memories with the most words in common a new one is compared with.
+const COMPARED: usize = 64;
 
 /// A fact to remember.
 #[derive(Clone, Debug)]
@@ -113,73 +115,103 @@ pub fn pin(app: &App, mut memory: Memory, pinned: bool) -> Result<Memory> {
     Ok(memory)
 }
 
-/// Stores `memory`, merged with the one that it repeats or in place of the one that it corrects.
-fn settle(app: &App, mut memory: Memory) -> Result<Saved> {
-    let store = app.store()?;
-    // Without it, processes that save one fact at once would each find it new.
-    let _turn = config::edit::lock(&app.paths.data)?;
+/// The stored memories that a new one bears on.
+#[derive(Default)]
+struct Kin {
+    same: Option<Memory>,
+    /// The one that it names as corrected, or else the only one that its wording corrects.
+    replaced: Option<Memory>,
+    related: Vec<Memory>,
+}
 
-    let (mut comparer, mut checker) = (Comparer::new(&memory.text), Checker::new(app));
-    let (mut same, mut named, mut corrected, mut related) = (None, None, Vec::new(), Vec::new());
-    for old in store.memories(memory.scope)?.into_iter().rev() {
-        if old.id == memory.id {
-            continue;
+impl Kin {
+    fn of(app: &App, new: &Memory, checker: &mut Checker) -> Result<Self> {
+        let store = app.store()?;
+        let mut ids = with_history(app, |history| {
+            history.memories_like(new.scope, &new.text, COMPARED)
+        })?;
+        ids.retain(|id| *id != new.id && Some(*id) != new.replaces);
+        let (wording, mut kin, mut corrected) =
+            (Wording::of(&new.text), Self::default(), Vec::new());
+        for id in new.replaces.into_iter().chain(ids) {
+            let Some(old) = store.memory(id)? else {
+                continue;
+            };
+            match wording.compare(&Wording::of(&old.text), || checker.is_stale(&old)) {
+                // Importing a file again must not bring back what has since been corrected.
+                Likeness::Same
+                    if old.is_superseded()
+                        && old.author == new.author
+                        && matches!(old.author, Author::Outside(_)) =>
+                {
+                    return Ok(Self {
+                        same: Some(old),
+                        ..Self::default()
+                    });
+                }
+                _ if old.is_superseded() => {}
+                Likeness::Same if kin.same.is_none() => kin.same = Some(old),
+                _ if new.replaces == Some(id) => kin.replaced = Some(old),
+                Likeness::Corrects if old.is_active() => corrected.push(old),
+                Likeness::Related if old.is_active() => kin.related.push(old),
+                _ => {}
+            }
         }
-        let likeness = comparer.compare(&old.text, || checker.is_stale(&old));
-        match likeness {
-            // Importing a file again must not bring back what has since been corrected.
-            Likeness::Same
-                if is_superseded(&old)
-                    && old.author == memory.author
-                    && matches!(old.author, Author::Outside(_)) =>
-            {
+        // Wording that fits several memories corrects none of them.
+        if corrected.len() == 1 && kin.replaced.is_none() && kin.same.is_none() {
+            kin.replaced = corrected.pop();
+        }
+        kin.related.splice(..0, corrected);
+        kin.related.truncate(MAX_RELATED);
+        Ok(kin)
+    }
+}
+
+/// Stores `new`, merged with the memory that it repeats or in place of the one that it corrects.
+fn settle(app: &App, new: Memory) -> Result<Saved> {
+    let (store, mut checker) = (app.store()?, Checker::new(app));
+    // Of processes that save one fact at once, all but the first look again and find it known.
+    loop {
+        let seen = store.version()?.sequence;
+        let Kin {
+            same,
+            replaced,
+            related,
+        } = Kin::of(app, &new, &mut checker)?;
+        let (mut memory, mut outcome, forget) = match same {
+            Some(known) if known.is_superseded() || !new.is_active() => {
                 return Ok(Saved {
-                    memory: old,
+                    memory: known,
                     outcome: Outcome::Merged,
-                    related: Vec::new(),
+                    related,
                 });
             }
-            _ if is_superseded(&old) => {}
-            Likeness::Same if same.is_none() => same = Some(old),
-            _ if memory.replaces == Some(old.id) => named = Some(old),
-            Likeness::Corrects if is_active(&old) => corrected.push(old),
-            Likeness::Related if is_active(&old) => related.push(old),
-            _ => {}
+            Some(known) => (
+                merge(known, new.clone(), &mut checker),
+                Outcome::Merged,
+                vec![new.id],
+            ),
+            None => (new.clone(), Outcome::New, Vec::new()),
+        };
+        let mut put = Vec::new();
+        if let Some(mut old) = replaced {
+            memory.replaces = Some(old.id);
+            if memory.is_active() {
+                memory.pinned |= old.pinned;
+                outcome = Outcome::Replaced(old.text.clone());
+                old.status = MemoryStatus::Superseded(memory.id);
+                put.push(old);
+            }
+        }
+        put.push(memory.clone());
+        if store.change_memories_as_of(seen, &put, &forget)? {
+            return Ok(Saved {
+                memory,
+                outcome,
+                related,
+            });
         }
     }
-    // Wording that fits several memories corrects none of them.
-    let replaced = named.or_else(|| (corrected.len() == 1).then(|| corrected.remove(0)));
-    corrected.extend(related);
-    corrected.truncate(MAX_RELATED);
-    let mut saved = |memory, outcome| Saved {
-        memory,
-        outcome,
-        related: std::mem::take(&mut corrected),
-    };
-
-    let (mut outcome, mut put, mut forget) = (Outcome::New, Vec::new(), Vec::new());
-    let was_named = |old: &Memory| memory.replaces == Some(old.id);
-    let replaced = replaced.filter(|old| same.is_none() || was_named(old));
-    if let Some(known) = same {
-        if !is_active(&memory) {
-            return Ok(saved(known, Outcome::Merged));
-        }
-        forget.push(memory.id);
-        memory = merge(known, memory, &mut checker);
-        outcome = Outcome::Merged;
-    }
-    if let Some(mut old) = replaced {
-        memory.replaces = Some(old.id);
-        if is_active(&memory) {
-            memory.pinned |= old.pinned;
-            outcome = Outcome::Replaced(old.text.clone());
-            old.status = MemoryStatus::Superseded(memory.id);
-            put.push(old);
-        }
-    }
-    put.push(memory.clone());
-    store.change_memories(&put, &forget)?;
-    Ok(saved(memory, outcome))
 }
 
 /// The known memory in the newer wording. A changed citation goes only when a fresh one comes.
