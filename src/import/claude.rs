@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::Transcript;
 use super::draft::{Draft, Position, Surroundings, append_paragraph, call, injected, unpriced};
-use super::lines::{Lines, time_of};
+use super::lines::{Lines, take, time_of};
 use crate::error::Result;
 use crate::json;
 
@@ -49,11 +49,9 @@ pub fn parse(transcript: &Transcript, surroundings: &mut Surroundings) -> Result
     };
     while let Some(record) = parser.lines.next_line()? {
         if !record.is_null() {
-            parser.take(record)?;
+            parser.add(record)?;
         }
     }
-    parser.surroundings.damaged_lines += parser.lines.skipped;
-    parser.surroundings.warnings.extend(parser.lines.warning());
     Ok(parser.finish())
 }
 
@@ -112,7 +110,7 @@ fn blocks(content: Value) -> Vec<Value> {
 }
 
 impl Parser<'_, '_> {
-    fn take(&mut self, mut record: Value) -> Result<()> {
+    fn add(&mut self, mut record: Value) -> Result<()> {
         let (kind, uuid) = (
             json::text(&record["type"]).to_owned(),
             json::text(&record["uuid"]).to_owned(),
@@ -128,11 +126,7 @@ impl Parser<'_, '_> {
         if is_message && let Some(session) = record["sessionId"].as_str() {
             session.clone_into(&mut self.session);
         }
-        let content = record["message"]
-            .get_mut("content")
-            .map(Value::take)
-            .map(blocks)
-            .unwrap_or_default();
+        let content = blocks(take(&mut record["message"], "content"));
         match kind.as_str() {
             "user" => self.user(at, &record, content)?,
             "assistant" => self.assistant(at, &record, content),
@@ -146,7 +140,7 @@ impl Parser<'_, '_> {
             }
             // What was typed while the agent worked reaches the model in this form only.
             _ if record["attachment"]["type"] == "queued_command" => {
-                let (text, _) = self.flatten(blocks(record["attachment"]["prompt"].take()));
+                let (text, _) = self.flatten(blocks(take(&mut record["attachment"], "prompt")));
                 self.threads[at]
                     .draft
                     .push(&uuid, self.time, injected(text));
@@ -207,11 +201,8 @@ impl Parser<'_, '_> {
             .latest
             .filter(|_| !is_root || record["isCompactSummary"] == true);
         if parent.is_some() && thread.latest.is_some() {
-            let warning = format!(
-                "{}: its parent is missing, so it follows the record before it",
-                self.lines.place()
-            );
-            self.surroundings.warnings.push(warning);
+            self.lines
+                .remark("its parent is missing, so it follows the record before it");
         }
         at
     }
@@ -249,7 +240,7 @@ impl Parser<'_, '_> {
                     append_paragraph(&mut reply.reasoning, json::text(&block["thinking"]))
                 }
                 "tool_use" => {
-                    let input = block["input"].take();
+                    let input = take(&mut block, "input");
                     draft.add_call(
                         node,
                         call(json::text(&block["id"]), json::text(&block["name"]), input),
@@ -274,7 +265,7 @@ impl Parser<'_, '_> {
             .partition(|block| block["type"] == "tool_result");
         let is_typed = results.is_empty() && record["isMeta"] != true;
         for mut block in results {
-            let (text, images) = self.flatten(blocks(block["content"].take()));
+            let (text, images) = self.flatten(blocks(take(&mut block, "content")));
             let result = ToolResult {
                 call: CallId(json::text(&block["tool_use_id"]).to_owned()),
                 text,
@@ -378,6 +369,7 @@ impl Parser<'_, '_> {
     }
 
     fn finish(self) -> Vec<Draft> {
+        self.surroundings.close(self.lines);
         let Titles {
             custom,
             generated,

@@ -5,13 +5,14 @@
 //! rollout that it came from.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use kimbho_store::{Body, CallId, Compaction, Image, Notice, Prompt, Reply, Time, ToolResult};
 use serde_json::Value;
 
 use super::draft::{Draft, Surroundings, append_paragraph, call, injected, unpriced};
-use super::lines::{Lines, time_of};
+use super::lines::{Lines, read_whole, take, time_of};
 use super::{Agent, Transcript};
 use crate::error::{Explain, Result};
 use crate::json;
@@ -67,18 +68,15 @@ impl Homes {
             .names
             .entry(home_of(rollout))
             .or_insert_with_key(|home| {
-                let index = std::fs::read(home.join("session_index.jsonl")).unwrap_or_default();
+                let mut index = Lines::open(&home.join("session_index.jsonl")).ok();
                 let named = |line: Value| {
                     Some((
                         line["id"].as_str()?.to_owned(),
                         line["thread_name"].as_str()?.to_owned(),
                     ))
                 };
-                index
-                    .split(|byte| *byte == b'\n')
-                    .filter_map(json::parse)
-                    .filter_map(named)
-                    .collect()
+                let lines = std::iter::from_fn(|| index.as_mut()?.next_line().ok()?);
+                lines.filter_map(named).collect()
             });
         names.get(thread).cloned()
     }
@@ -119,14 +117,14 @@ pub fn parse(
         .extension()
         .is_some_and(|extension| extension == "json")
         && let Some(Value::Object(mut whole)) =
-            json::parse(&std::fs::read(path).on_file("read", path)?)
+            json::parse(&read_whole(File::open(path).on_file("read", path)?, path)?)
         && let Some(Value::Array(items)) = whole.remove("items")
     {
         whole
             .remove("session")
             .into_iter()
             .chain(items)
-            .for_each(|record| parser.take(record));
+            .for_each(|record| parser.add(record));
     } else {
         for (path, end) in parser.chain(path, homes)?.iter().rev() {
             parser.read(path, *end)?;
@@ -199,20 +197,16 @@ impl Parser<'_, '_> {
             {
                 break;
             } else if !record.is_null() {
-                self.take(record);
+                self.add(record);
             }
         }
-        self.surroundings.damaged_lines += lines.skipped;
-        self.surroundings.warnings.extend(lines.warning());
+        self.surroundings.close(lines);
         Ok(())
     }
 
-    fn take(&mut self, mut record: Value) {
+    fn add(&mut self, mut record: Value) {
         self.time = time_of(&record["timestamp"]).unwrap_or(self.time);
-        let payload = record
-            .get_mut("payload")
-            .map(Value::take)
-            .unwrap_or_default();
+        let payload = take(&mut record, "payload");
         match (json::text(&record["type"]), json::text(&payload["type"])) {
             ("session_meta", _) => self.header(&payload),
             ("response_item", _) => self.item(payload),
@@ -273,7 +267,7 @@ impl Parser<'_, '_> {
                 });
             }
             ("function_call", _) => {
-                let input = match item["arguments"].take() {
+                let input = match take(&mut item, "arguments") {
                     Value::String(text) if text.trim().is_empty() => Value::Null,
                     Value::String(text) => json::parse(text.as_bytes()).unwrap_or(text.into()),
                     other => other,
@@ -283,7 +277,7 @@ impl Parser<'_, '_> {
             ("custom_tool_call", _) => {
                 self.call(&id, json::text(&item["name"]), item["input"].clone())
             }
-            ("local_shell_call", _) => self.call(&id, "local_shell", item["action"].take()),
+            ("local_shell_call", _) => self.call(&id, "local_shell", take(&mut item, "action")),
             ("function_call_output" | "custom_tool_call_output" | "local_shell_call_output", _) => {
                 let output = &item["output"];
                 let (text, images) = self.flatten(output.get("content").unwrap_or(output));

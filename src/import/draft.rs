@@ -13,6 +13,7 @@ use kimbho_store::{
 };
 use serde_json::{Value, json};
 
+use super::lines::Lines;
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::import::TITLE_CHARACTERS;
@@ -32,6 +33,12 @@ pub struct Surroundings<'a> {
 }
 
 impl Surroundings<'_> {
+    /// Takes over what was wrong with a file that has been read.
+    pub fn close(&mut self, lines: Lines) {
+        self.damaged_lines += lines.skipped;
+        self.warnings.extend(lines.into_warnings());
+    }
+
     /// Adds a picture in base64 to `images`, or else a remark to `texts`.
     pub fn picture(&self, base64: &str, images: &mut Vec<Image>, texts: &mut Vec<String>) {
         let bytes = BASE64_STANDARD

@@ -24,7 +24,6 @@ pub enum Agent {
 #[derive(Clone, Debug)]
 pub struct Transcript {
     pub path: PathBuf,
-
     pub modified: Time,
     /// Where the agent worked.
     pub folder: Option<PathBuf>,
@@ -42,7 +41,6 @@ impl Transcript {
             .and_then(|time| jiff::Timestamp::try_from(time).ok());
         let mut transcript = Self {
             path: path.to_owned(),
-
             modified: modified.map_or_else(Time::now, Time::from),
             folder: None,
             is_subagent: false,
@@ -157,7 +155,7 @@ impl Agent {
     }
 
     /// The folders in which Claude Code may keep things about the current project.
-    pub fn claude_project_folders(app: &App) -> Vec<PathBuf> {
+    fn claude_project_folders(app: &App) -> Vec<PathBuf> {
         let name = Self::claude_folder_name(&app.root);
         let folders = Self::Claude
             .home(app)

@@ -159,7 +159,7 @@ impl<'a> Importer<'a> {
             (session.project, session.folder, session.deleted) =
                 (parent.project, parent.folder, parent.deleted);
             session.origin = Origin::Child { parent: parent.id };
-        } else if self.batch.session(id)?.is_none() {
+        } else if !self.batch.has_session(id)? {
             session.origin = self.origin(&entries)?;
         }
         self.sessions.entry(id).or_insert(placement);

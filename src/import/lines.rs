@@ -8,10 +8,14 @@ use jiff::tz::TimeZone;
 use kimbho_store::Time;
 use serde_json::Value;
 
-use crate::error::{Explain, Result};
+use crate::error::{Error, Explain, Result};
 use crate::{json, text};
 
-const MAX_LINE_BYTES: u64 = 512 << 20;
+const MAX_LINE_BYTES: u64 = 256 << 20;
+/// A line that goes on for this much longer may never end.
+const MAX_SKIPPED_BYTES: u64 = 2 << 30;
+/// For the few kinds of file that cannot be read line by line.
+const MAX_WHOLE_BYTES: u64 = 64 << 20;
 const MAX_NAMED_LINES: usize = 20;
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 
@@ -24,7 +28,30 @@ pub fn time_of(value: &Value) -> Option<Time> {
     timestamp.ok().map(Time::from)
 }
 
-/// One file, line by line, and a list of the lines that had to be skipped.
+/// Moves a field out of a record; null if it has none.
+pub fn take(record: &mut Value, field: &str) -> Value {
+    record.get_mut(field).map(Value::take).unwrap_or_default()
+}
+
+/// All that `source` holds, which is the file at `path`.
+pub fn read_whole(source: impl Read, path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source
+        .take(MAX_WHOLE_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .on_file("read", path)?;
+    if bytes.len() as u64 > MAX_WHOLE_BYTES {
+        return Err(Error::new(format!(
+            "{} is over {} MB",
+            path.display(),
+            MAX_WHOLE_BYTES >> 20
+        ))
+        .hint("a larger file must be JSON Lines in UTF-8"));
+    }
+    Ok(bytes)
+}
+
+/// One file, line by line, and what was wrong with its lines.
 pub struct Lines {
     path: PathBuf,
     source: Box<dyn BufRead>,
@@ -33,6 +60,9 @@ pub struct Lines {
     number: usize,
     named: Vec<String>,
     pub skipped: usize,
+    remarks: Vec<String>,
+    /// How many more remarks there were than are kept.
+    unsaid: usize,
 }
 
 impl Lines {
@@ -50,9 +80,7 @@ impl Lines {
         } else if encoding_rs::Encoding::for_bom(start)
             .is_some_and(|(found, _)| found != encoding_rs::UTF_8)
         {
-            let mut bytes = Vec::new();
-            source.read_to_end(&mut bytes).on_file("read", path)?;
-            source = Box::new(Cursor::new(text::decode(&bytes)));
+            source = Box::new(Cursor::new(text::decode(&read_whole(source, path)?)));
         }
         Ok(Self {
             path: path.to_owned(),
@@ -62,6 +90,8 @@ impl Lines {
             number: 0,
             named: Vec::new(),
             skipped: 0,
+            remarks: Vec::new(),
+            unsaid: 0,
         })
     }
 
@@ -77,9 +107,8 @@ impl Lines {
                 .read_until(b'\n', &mut self.line)
             {
                 Ok(0) => return Ok(None),
-                Ok(length) if length as u64 == MAX_LINE_BYTES => {
-                    self.source.skip_until(b'\n').on_file("read", &self.path)?;
-                    self.skip(format_args!("longer than {} MB", MAX_LINE_BYTES >> 20));
+                Ok(length) if length as u64 == MAX_LINE_BYTES && !self.line.ends_with(b"\n") => {
+                    self.skip_long_line()?;
                     return Ok(Some(Value::Null));
                 }
                 Ok(_)
@@ -102,14 +131,37 @@ impl Lines {
         }
     }
 
+    fn skip_long_line(&mut self) -> Result<()> {
+        self.line = Vec::new();
+        let too_long = format!("longer than {} MB", MAX_LINE_BYTES >> 20);
+        let rest = self
+            .source
+            .by_ref()
+            .take(MAX_SKIPPED_BYTES)
+            .skip_until(b'\n');
+        if rest.on_file("read", &self.path)? as u64 == MAX_SKIPPED_BYTES {
+            return Err(Error::new(format!("{} is {too_long}", self.place()))
+                .hint("give a file with one JSON object a line"));
+        }
+        self.skip(too_long);
+        Ok(())
+    }
+
     /// The bytes of the current line.
     pub fn bytes(&self) -> &[u8] {
         &self.line
     }
 
-    /// "FILE, line N", for a warning.
-    pub fn place(&self) -> String {
+    fn place(&self) -> String {
         format!("{}, line {}", self.path.display(), self.number)
+    }
+
+    /// Notes something about the current line, which is used nevertheless.
+    pub fn remark(&mut self, text: &str) {
+        match self.remarks.len() < MAX_NAMED_LINES {
+            true => self.remarks.push(format!("{}: {text}", self.place())),
+            false => self.unsaid += 1,
+        }
     }
 
     /// Counts the current line as skipped.
@@ -124,20 +176,24 @@ impl Lines {
         }
     }
 
-    /// Names the skipped lines, if there are any.
-    pub fn warning(&self) -> Option<String> {
-        let more = if self.skipped > self.named.len() {
-            ", …"
-        } else {
-            ""
-        };
-        let count = text::count(self.skipped, "damaged line");
-        (self.skipped > 0).then(|| {
-            format!(
-                "{}: skipped {count}: {}{more}",
-                self.path.display(),
+    /// The first remarks, and the names of the first skipped lines.
+    pub fn into_warnings(self) -> Vec<String> {
+        let (path, mut warnings) = (self.path.display(), self.remarks);
+        if self.unsaid > 0 {
+            warnings.push(format!("{path}: and {} more like those", self.unsaid));
+        }
+        if self.skipped > 0 {
+            let count = text::count(self.skipped, "damaged line");
+            let more = if self.skipped > self.named.len() {
+                ", …"
+            } else {
+                ""
+            };
+            warnings.push(format!(
+                "{path}: skipped {count}: {}{more}",
                 self.named.join(", ")
-            )
-        })
+            ));
+        }
+        warnings
     }
 }

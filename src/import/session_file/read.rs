@@ -29,14 +29,13 @@ pub fn import(app: &App, path: &Path, warnings: &mut Vec<String>) -> Result<Vec<
         batch: Batch::new(store),
         open: None,
         done: Vec::new(),
-        warnings,
     };
     while let Some(line) = reader.lines.next_line()? {
         reader.take(line)?;
     }
     reader.close_session()?;
     reader.batch.commit()?;
-    reader.warnings.extend(reader.lines.warning());
+    warnings.extend(reader.lines.into_warnings());
     if reader.done.is_empty() {
         return Err(Error::new(format!("{} holds no session", path.display()))
             .hint("a session file has one JSON object a line, as `session export` writes it; for other agents' transcripts use `kimbho import claude` or `kimbho import codex`"));
@@ -54,7 +53,6 @@ struct Reader<'a> {
     batch: Batch<'a>,
     open: Option<OpenSession>,
     done: Vec<SessionId>,
-    warnings: &'a mut Vec<String>,
 }
 
 /// The session whose entries are being read.
@@ -143,13 +141,12 @@ impl Reader<'_> {
 
     fn open_session(&mut self, header: Value) -> Result<OpenSession> {
         let id = match json::text(&header["id"]).parse() {
-            Ok(id) if self.batch.session(id)?.is_none() => id,
+            Ok(id) if !self.batch.has_session(id)? => id,
             _ => SessionId::random()?,
         };
         let origin = match Origin::deserialize(&header["origin"]).unwrap_or_default() {
             // A subagent is found only through its parent.
-            Origin::Child { parent } if self.batch.session(parent)?.is_none() => Origin::New,
-            origin if origin.parent() == Some(id) => Origin::New,
+            Origin::Child { parent } if !self.batch.has_session(parent)? => Origin::New,
             origin => origin,
         };
         Ok(OpenSession {
@@ -187,12 +184,13 @@ impl Reader<'_> {
             None => previous,
             Some(Value::Null) => None,
             Some(parent) => session.resolve(parent).or_else(|| {
-                self.warn("its parent is missing, so it follows the line before it");
+                self.lines
+                    .remark("its parent is missing, so it follows the line before it");
                 previous
             }),
         };
         if stated_time.is_none() && !line["time"].is_null() {
-            self.warn(
+            self.lines.remark(
                 "its time is not like 2026-05-08T13:56:00Z, so it gets that of the line before it",
             );
         }
@@ -263,16 +261,12 @@ impl Reader<'_> {
     fn drop_missing_blobs(&mut self, body: &mut Body) -> Result<()> {
         for blob in body.blobs() {
             if !self.batch.has_blob(blob)? {
-                self.warn("some of its saved content is not in the file, and is left out");
+                self.lines
+                    .remark("some of its saved content is not in the file, and is left out");
                 body.forget_blob(blob);
             }
         }
         Ok(())
-    }
-
-    fn warn(&mut self, text: &str) {
-        self.warnings
-            .push(format!("{}: {text}", self.lines.place()));
     }
 
     fn close_session(&mut self) -> Result<()> {
