@@ -4,13 +4,11 @@ use std::sync::{Arc, Barrier};
 
 use serde_json::{Value, json};
 
-use super::{bash, scripted, turn};
+use super::turn;
+use crate::support::bench::scripted;
 use crate::support::home::Home;
 use crate::support::mock::{Api, Mock, Step, system_text, tool_names, tool_results, whole_text};
-
-fn write(path: &str, content: &str) -> Step {
-    Step::call("write", json!({"path": path, "content": content}))
-}
+use crate::support::steps::{bash, write};
 
 fn is_subagent(request: &Value) -> bool {
     system_text(request).contains("Another agent gave you this task")
@@ -94,9 +92,7 @@ fn agents_create_never_overwrites() {
     home.run(&["agents", "create", "docs", "Writes: docs"])
         .success();
     assert_eq!(
-        home.run(&["agents", "show", "docs", "--json"])
-            .success()
-            .rows()[0]["description"],
+        home.rows(&["agents", "show", "docs"])[0]["description"],
         "Writes: docs"
     );
     home.run(&["agents", "create", "docs"]).failure(1, "exists");

@@ -1,16 +1,14 @@
 use serde_json::json;
 
-use super::{bash, scripted, turn};
+use super::turn;
+use crate::support::bench::scripted;
 use crate::support::mock::{Step, tool_results};
-
-fn write() -> Step {
-    Step::call("write", json!({"path": "new.txt", "content": "x"}))
-}
+use crate::support::steps::{bash, write};
 
 #[test]
 fn a_refused_call_waits_and_another_process_can_approve_it() {
     let (home, mock) = scripted([
-        write().and_call("bash", json!({"command": "touch other"})),
+        write("new.txt", "x").and_call("bash", json!({"command": "touch other"})),
         Step::text("Done"),
     ]);
     let run = home
@@ -35,7 +33,7 @@ fn a_refused_call_waits_and_another_process_can_approve_it() {
 
 #[test]
 fn a_new_prompt_drops_the_waiting_call() {
-    let (home, mock) = scripted([write(), Step::text("Done")]);
+    let (home, mock) = scripted([write("new.txt", "x"), Step::text("Done")]);
     home.run(&["run", "write it"]).failure(1, "needs approval");
     turn(&home, &["--continue", "--auto", "never mind"]);
     assert!(

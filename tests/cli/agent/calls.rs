@@ -1,9 +1,12 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{bash, end_with, of_kind, scripted, turn};
+use super::{end_with, turn};
+use crate::support::bench::scripted;
 use crate::support::home::{Home, wait_until};
 use crate::support::mock::{Api, Mock, Step, tool_results, whole_text};
+use crate::support::output::of_kind;
+use crate::support::steps::bash;
 
 #[test]
 fn calls_of_one_reply_take_effect_in_order() {
@@ -151,7 +154,7 @@ fn sixteen_first_runs_at_once_store_every_step() {
     for child in children {
         crate::support::home::Run::from(child.wait_with_output().unwrap()).success();
     }
-    let sessions = home.run(&["session", "list", "--json"]).success().rows();
+    let sessions = home.rows(&["session", "list"]);
     assert_eq!(sessions.len(), 16);
     for session in sessions {
         let entries = home

@@ -1,8 +1,9 @@
 use clap::CommandFactory;
 
-use super::{of_kind, scripted};
+use crate::support::bench::scripted;
 use crate::support::home::Home;
 use crate::support::mock::{Step, whole_text};
+use crate::support::output::of_kind;
 
 #[test]
 fn the_definitions_are_sound() {

@@ -1,8 +1,10 @@
 use serde_json::{Value, json};
 
-use super::{of_kind, turn};
+use super::turn;
+use crate::support::bench::scripted;
 use crate::support::home::Home;
 use crate::support::mock::{Api, Mock, Step, messages, tool_names, tool_results, whole_text};
+use crate::support::output::of_kind;
 
 fn is_summary_request(request: &Value) -> bool {
     tool_names(request).is_empty()
@@ -182,7 +184,7 @@ fn a_large_output_limit_does_not_cause_compaction() {
 
 #[test]
 fn a_failed_summary_is_tried_once_and_changes_nothing() {
-    let (home, mock) = super::scripted([Step::error(401, "key revoked")]);
+    let (home, mock) = scripted([Step::error(401, "key revoked")]);
     import(&home, 8, 10);
     let before = home.latest_entries();
     home.run(&["/compact"]).failure(1, "key revoked");
@@ -192,7 +194,7 @@ fn a_failed_summary_is_tried_once_and_changes_nothing() {
 #[test]
 fn an_overflow_is_compacted_once() {
     let overflow = || Step::error(400, "prompt is too long");
-    let (home, mock) = super::scripted([overflow(), Step::text("THE-SUMMARY"), overflow()]);
+    let (home, mock) = scripted([overflow(), Step::text("THE-SUMMARY"), overflow()]);
     import(&home, 8, 10);
     home.run(&["run", "--continue", "next"])
         .failure(1, "does not fit");
@@ -210,7 +212,7 @@ fn context_shows_each_part_with_its_tokens() {
     let home = Home::default();
     let (_mock, session) = (talkative(&home, 200_000), import(&home, 2, 3500));
     home.write("AGENTS.md", "RULE");
-    let rows = home.run(&["context", &session, "--json"]).success().rows();
+    let rows = home.rows(&["context", &session]);
     let tokens = |name: &str| {
         rows.iter().find(|row| row["part"] == name).unwrap()["tokens"]
             .as_u64()

@@ -1,9 +1,12 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{bash, end_with, of_kind, scripted};
+use super::end_with;
+use crate::support::bench::scripted;
 use crate::support::home::Home;
 use crate::support::mock::{Stall, Step, system_text, tool_names, tool_results, whole_text};
+use crate::support::output::of_kind;
+use crate::support::steps::bash;
 
 #[test]
 fn the_answer_goes_to_stdout_and_progress_to_stderr() {

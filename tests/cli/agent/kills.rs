@@ -99,11 +99,7 @@ fn survives(kills: u64) {
             "{entries:?} in {export}"
         );
     }
-    for session in home
-        .run(&["session", "list", "--all", "--json"])
-        .success()
-        .rows()
-    {
+    for session in home.rows(&["session", "list", "--all"]) {
         turn(
             &home,
             &[

@@ -15,20 +15,8 @@ mod sessions;
 use std::process::Child;
 
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::{Value, json};
 
 use crate::support::home::{Home, Run};
-use crate::support::mock::{Api, Mock, Step};
-
-fn scripted(steps: impl IntoIterator<Item = Step>) -> (Home, Mock) {
-    let (home, mock) = (Home::default(), Mock::start(Api::Chat, steps));
-    home.configure(&mock.config());
-    (home, mock)
-}
-
-fn bash(command: &str) -> Step {
-    Step::call("bash", json!({"command": command}))
-}
 
 /// Runs a turn that must succeed, and returns its session.
 #[track_caller]
@@ -43,12 +31,4 @@ fn turn(home: &Home, args: &[&str]) -> String {
 fn end_with(signal: Signal, child: Child) -> Run {
     kill_process(Pid::from_child(&child), signal).unwrap();
     child.wait_with_output().unwrap().into()
-}
-
-fn of_kind(entries: &[Value], kind: &str) -> Vec<Value> {
-    entries
-        .iter()
-        .filter(|entry| entry["kind"] == kind)
-        .cloned()
-        .collect()
 }

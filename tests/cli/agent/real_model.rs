@@ -4,8 +4,9 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 
-use super::{of_kind, turn};
+use super::turn;
 use crate::support::home::{Home, wait_until};
+use crate::support::output::of_kind;
 
 struct Server(Child, u16);
 

@@ -1,8 +1,11 @@
 use serde_json::json;
 
-use super::{bash, of_kind, scripted, turn};
+use super::turn;
+use crate::support::bench::scripted;
 use crate::support::home::{Home, Run};
 use crate::support::mock::{Api, Mock, Stall, Step, assert_extends, tool_results, whole_text};
+use crate::support::output::of_kind;
+use crate::support::steps::bash;
 
 #[test]
 fn each_request_extends_the_one_before_across_resume_and_fork() {

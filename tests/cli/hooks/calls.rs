@@ -3,9 +3,11 @@
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use super::{LOG, edit, has_ended, hook, logged, results, says, script, scripted, write};
+use super::{LOG, has_ended, hook, logged, results, says};
+use crate::support::bench::obliging;
 use crate::support::home::{Run, wait_until};
 use crate::support::mock::Step;
+use crate::support::steps::{edit, read, write};
 
 fn decides(specific: Value) -> String {
     hook(
@@ -15,14 +17,10 @@ fn decides(specific: Value) -> String {
     )
 }
 
-fn read(path: &str) -> Step {
-    Step::call("read", json!({"path": path}))
-}
-
 #[test]
 fn a_hook_gets_the_names_of_claude_code_even_through_the_dispatcher() {
     let input = json!({"path": "x/../a.txt", "file_path": "/decoy", "old_text": "1", "new_text": "2", "all": true});
-    let (home, _mock) = scripted(
+    let (home, _mock) = obliging(
         &(hook("PreToolUse", "Edit|Bash", LOG) + &hook("PostToolUse", "^Ba.*", LOG)),
         [
             read("a.txt").and_call("use_tool", json!({"name": "edit", "input": input})),
@@ -56,7 +54,7 @@ fn only_exit_status_2_blocks_and_a_deny_beats_an_allow() {
         "Write",
         "grep -q a.txt && { echo keep out >&2; exit 2; }; exit 1",
     ) + &decides(json!({"permissionDecision": "allow"}));
-    let (home, mock) = scripted(
+    let (home, mock) = obliging(
         &settings,
         ["a.txt", "b.txt", "c.txt"].map(|it| write(it, "x")),
     );
@@ -70,7 +68,7 @@ fn only_exit_status_2_blocks_and_a_deny_beats_an_allow() {
 fn an_allow_lifts_neither_a_deny_nor_a_safeguard() {
     let settings =
         decides(json!({"permissionDecision": "allow"})) + "[permission.edit]\n'a.txt' = 'deny'";
-    let (home, mock) = scripted(&settings, [write("a.txt", "x"), read(".env")]);
+    let (home, mock) = obliging(&settings, [write("a.txt", "x"), read(".env")]);
     home.write(".env", "A=1");
     home.run(&["run", "go"]).failure(1, ".env");
     assert!(results(&mock)[0].contains("Denied") && !home.project.join("a.txt").exists());
@@ -82,7 +80,7 @@ fn rewritten_arguments_are_planned_and_judged_again() {
         let input = json!({"file_path": path, "content": "new"});
         let settings = decides(json!({"permissionDecision": "allow", "updatedInput": input}))
             + "[permission.edit]\n'denied.txt' = 'deny'";
-        let (home, _mock) = scripted(&settings, [write("a.txt", "x")]);
+        let (home, _mock) = obliging(&settings, [write("a.txt", "x")]);
         home.run(&["run", "go"]).success();
         assert_eq!(home.project.join(path).exists(), is_written);
         assert!(!home.project.join("a.txt").exists());
@@ -93,7 +91,7 @@ fn rewritten_arguments_are_planned_and_judged_again() {
 fn a_hook_can_make_an_allowed_call_ask() {
     let settings =
         decides(json!({"permissionDecision": "ask", "permissionDecisionReason": "look first"}));
-    let (home, mock) = scripted(&settings, [read("a.txt")]);
+    let (home, mock) = obliging(&settings, [read("a.txt")]);
     home.write("a.txt", "content");
     home.run(&["run", "go"]).failure(1, "look first");
     home.run(&["/approve"]).success();
@@ -108,7 +106,7 @@ fn a_permission_hook_answers_for_the_user_who_is_otherwise_notified() {
         "Write",
         &format!("if grep -q a.txt; then {allow}; fi"),
     ) + &hook("Notification", "permission_prompt", LOG);
-    let (home, _mock) = scripted(&settings, [write("a.txt", "x"), write("b.txt", "x")]);
+    let (home, _mock) = obliging(&settings, [write("a.txt", "x"), write("b.txt", "x")]);
     home.run(&["run", "go"]).failure(1, "b.txt");
     assert_eq!(home.read("a.txt"), "x");
     assert_eq!(logged(&home).len(), 1);
@@ -124,7 +122,7 @@ fn after_a_call_a_hook_gives_feedback_or_ends_the_turn() {
         );
     let last =
         edit("a.txt", "absent", "y").and_call("write", json!({"path": "b.txt", "content": ""}));
-    let (home, mock) = scripted(&settings, [write("a.txt", "x"), last]);
+    let (home, mock) = obliging(&settings, [write("a.txt", "x"), last]);
     home.run(&["run", "--auto", "go"]).failure(1, "enough");
     assert!(results(&mock)[0].contains("add a test"));
     assert!(home.project.join("a.txt").exists() && !home.project.join("b.txt").exists());
@@ -135,7 +133,7 @@ fn a_condition_narrows_a_hook() {
     let settings = "[[hooks.PreToolUse]]\nhooks = [{command = 'exit 2', if = 'Bash(git *)'}]";
     let calls =
         ["echo git", "true && git status"].map(|it| Step::call("bash", json!({"command": it})));
-    let (home, mock) = scripted(settings, calls);
+    let (home, mock) = obliging(settings, calls);
     home.run(&["run", "--yolo", "go"]).success();
     assert!(results(&mock)[0] == "git\n" && results(&mock)[1].contains("Denied"));
 }
@@ -155,7 +153,7 @@ fn a_hook_that_hangs_crashes_or_prints_garbage_costs_one_warning() {
             "[[hooks.PreToolUse]]\nhooks = [{{command = '{command}', timeout = {seconds}}}]"
         );
         // More than a pipe holds, for a hook that never reads it.
-        let (home, _mock) = scripted(
+        let (home, _mock) = obliging(
             &settings,
             [write("a.txt", &"x".repeat(70_000)), write("b.txt", "x")],
         );
@@ -172,7 +170,7 @@ fn a_hook_that_hangs_crashes_or_prints_garbage_costs_one_warning() {
 fn a_running_hook_ends_with_the_turn_or_with_kimbho_and_the_call_does_not_run() {
     for signal in [Signal::INT, Signal::KILL] {
         let command = "sleep 1000 & echo $! > ~/id.new; mv ~/id.new ~/id; wait";
-        let (home, _mock) = scripted(&hook("PreToolUse", "", command), [write("a.txt", "x")]);
+        let (home, _mock) = obliging(&hook("PreToolUse", "", command), [write("a.txt", "x")]);
         let child = home.command(&["run", "--auto", "go"]).spawn().unwrap();
         wait_until("the hook", || home.user.join("id").exists());
         kill_process(Pid::from_child(&child), signal).unwrap();
@@ -189,9 +187,9 @@ fn a_running_hook_ends_with_the_turn_or_with_kimbho_and_the_call_does_not_run() 
 #[test]
 fn a_hook_goes_through_the_prefix_without_keys_and_may_leave_a_child() {
     let command = "echo \"$WRAPPED/$OPENAI_API_KEY/$CLAUDE_PROJECT_DIR\" > ~/seen; sleep 1000 &";
-    let (home, _mock) = scripted(&hook("Stop", "", command), []);
+    let (home, _mock) = obliging(&hook("Stop", "", command), []);
     let wrapper = home.user.join("wrapper");
-    script(&home, &wrapper, "WRAPPED=yes exec bash -c \"$1\"");
+    home.write_script(&wrapper, "WRAPPED=yes exec bash -c \"$1\"");
     home.write("inner/file", "");
     let mut command = home.command(&["run", "-w", "inner", "go"]);
     command
@@ -212,7 +210,7 @@ fn a_stored_call_that_the_user_denies_stays_denied_when_the_hook_relents() {
         "",
         &format!("if mkdir ~/asked; then {ask}; fi"),
     );
-    let (home, mock) = scripted(&settings, [read("a.txt")]);
+    let (home, mock) = obliging(&settings, [read("a.txt")]);
     home.write("a.txt", "content");
     home.run(&["run", "go"]).failure(1, "needs approval");
     home.run(&["/deny", "private"]).success();
@@ -234,7 +232,7 @@ fn a_hook_that_guards_a_file_sees_each_file_of_a_patch() {
     let guard = r#"! grep -q '"file_path":"/[^"]*/locked"' || exit 2"#;
     let settings = hook("PreToolUse", "Edit|Write", guard) + &hook("PostToolUse", "Edit", LOG);
     let steps = [["a", "locked"], ["b", "c"]].map(patch_that_adds);
-    let (home, mock) = scripted(&settings, steps);
+    let (home, mock) = obliging(&settings, steps);
     home.run(&["run", "--yolo", "go"]).success();
     assert!(results(&mock)[0].contains("Denied by a PreToolUse hook"));
     assert!(!home.project.join("a").exists());
@@ -251,7 +249,7 @@ fn a_hook_must_allow_every_file_of_a_patch() {
     let allow = says(json!({"hookSpecificOutput": {"permissionDecision": "allow"}}));
     let notes = format!(r#"! grep -q '"file_path":"[^"]*[.]md"' || {allow}"#);
     let steps = [["a.md", "b.md"], ["c.md", "d.rs"]].map(patch_that_adds);
-    let (home, _mock) = scripted(&hook("PreToolUse", "Edit", &notes), steps);
+    let (home, _mock) = obliging(&hook("PreToolUse", "Edit", &notes), steps);
     home.run(&["run", "go"]).failure(1, "refused");
     assert!(home.project.join("b.md").exists() && !home.project.join("d.rs").exists());
 }

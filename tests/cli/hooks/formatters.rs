@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
-use super::{edit, hook, results, script, scripted, write};
+use super::{hook, results};
+use crate::support::bench::obliging;
 use crate::support::home::{Home, Run};
+use crate::support::steps::{edit, write};
 
 const CAPITALS: &str = r#"tr a-z A-Z < "$0" > "$0.new" && mv "$0.new" "$0""#;
 
@@ -27,7 +29,7 @@ fn the_formatted_content_is_what_the_session_records() {
         by_hook,
     ] {
         // The write would be refused as stale if the record held the edit's own text.
-        let (home, mock) = scripted(
+        let (home, mock) = obliging(
             &settings,
             [edit("a.txt", "one", "two"), write("a.txt", "three")],
         );
@@ -48,7 +50,7 @@ fn a_file_is_formatted_after_the_last_edit_of_a_reply_even_if_that_fails() {
     let step = write("a.txt", "one two")
         .and_call("edit", change("two", "three"))
         .and_call("edit", change("absent", ""));
-    let (home, _mock) = scripted(&formatter(CAPITALS, ""), [step]);
+    let (home, _mock) = obliging(&formatter(CAPITALS, ""), [step]);
     home.run(&["run", "--auto", "go"]).success();
     assert_eq!(home.read("a.txt"), "ONE THREE");
     home.run(&["rewind", "--last"]).success();
@@ -66,7 +68,7 @@ fn a_formatter_that_fails_leaves_the_file_as_it_was_written() {
         "[formatter.own]\nextensions = ['txt']\ncommand = ['no-such-program']".to_owned(),
     ];
     for settings in faults {
-        let (home, _mock) = scripted(&settings, [write("a.txt", "one"), write("b.txt", "two")]);
+        let (home, _mock) = obliging(&settings, [write("a.txt", "one"), write("b.txt", "two")]);
         let run = home.run(&["run", "--auto", "go"]).success();
         assert_eq!(
             run.stderr.matches("the formatter own").count(),
@@ -88,15 +90,13 @@ fn nothing_of_a_project_runs_until_its_own_trusted_settings_say_so() {
         let mut command = home.command(&[&["run", "--auto", "go"], flags].concat());
         Run::of(command.env("PATH", std::env::join_paths(path).unwrap())).success();
     };
-    let (home, mock) = scripted("", []);
+    let (home, mock) = obliging("", []);
     for name in ["gofmt", "prettier"] {
-        script(
-            &home,
+        home.write_script(
             home.user.join("bin").join(name),
             "cat > /dev/null; echo installed",
         );
-        script(
-            &home,
+        home.write_script(
             format!("node_modules/.bin/{name}"),
             "cat > /dev/null; echo project",
         );
@@ -122,7 +122,7 @@ fn nothing_of_a_project_runs_until_its_own_trusted_settings_say_so() {
 #[ignore = "needs rustfmt"]
 fn rustfmt_follows_the_projects_edition_and_settings_and_touches_one_file() {
     let source = "mod other;\nasync fn f(){if let Some(a)=g()&&a{h()}}\n";
-    let (home, _mock) = scripted(
+    let (home, _mock) = obliging(
         "formatter.rustfmt.timeout = 100",
         [write("src/lib.rs", source)],
     );

@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
-use super::{edit, has_ended, results, scripted, write};
+use super::{has_ended, results};
+use crate::support::bench::obliging;
 use crate::support::home::{Run, wait_until};
+use crate::support::steps::{edit, write};
 
 fn server(script: &str, argument: &str, seconds: f64) -> String {
     let script = toml::Value::from(script);
@@ -22,7 +24,7 @@ fn only_new_problems_go_back_and_the_server_ends_with_kimbho() {
             write("new.txt", "BADnew"),
             write("other.md", "BADother"),
         ];
-        let (home, mock) = scripted(&server(include_str!("server.sh"), style, 100.0), steps);
+        let (home, mock) = obliging(&server(include_str!("server.sh"), style, 100.0), steps);
         home.write("a b.txt", "BADold one two");
         let run = home.run(&["run", "--auto", "go"]).success();
         let problems = results(&mock)
@@ -54,7 +56,7 @@ fn a_server_that_hangs_crashes_or_prints_garbage_costs_one_warning() {
         ),
     ];
     for (script, seconds, cause) in faults {
-        let (home, _mock) = scripted(
+        let (home, _mock) = obliging(
             &server(script, "", seconds),
             [write("a.txt", "x"), write("b.txt", "x")],
         );
@@ -69,16 +71,13 @@ fn a_server_that_hangs_crashes_or_prints_garbage_costs_one_warning() {
 
 #[test]
 fn an_untrusted_projects_server_does_not_start() {
-    let (home, _mock) = scripted("", [write("a.txt", "x")]);
+    let (home, _mock) = obliging("", [write("a.txt", "x")]);
     home.write(".kimbho/config.toml", server("touch ~/ran", "", 100.0));
     home.run(&["run", "--auto", "go"]).success();
     assert!(!home.user.join("ran").exists());
-    assert!(home.run(&["lsp", "--json"]).success().rows().is_empty());
+    assert!(home.rows(&["lsp"]).is_empty());
     home.run(&["trust"]).success();
-    assert_eq!(
-        home.run(&["lsp", "--json"]).success().rows()[0]["name"],
-        "own"
-    );
+    assert_eq!(home.rows(&["lsp"])[0]["name"], "own");
 }
 
 #[test]
@@ -89,7 +88,7 @@ fn pyright_reports_what_an_edit_broke() {
         edit("a.py", "double('x')", "double(2)"),
         write("b.py", "from a import triple\n"),
     ];
-    let (home, mock) = scripted("lsp.pyright.timeout = 100", steps);
+    let (home, mock) = obliging("lsp.pyright.timeout = 100", steps);
     home.write(
         "a.py",
         "old: int = 'wrong'\ndef double(n: int) -> int:\n    return n * 2\ndouble(1)\n",

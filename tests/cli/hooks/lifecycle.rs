@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{LOG, hook, logged, says, scripted, write};
+use super::{LOG, hook, logged, says};
+use crate::support::bench::obliging;
 use crate::support::home::Home;
 use crate::support::mock::{Step, whole_text};
+use crate::support::steps::write;
 
 fn logging(events: &[&str]) -> String {
     events.iter().map(|event| hook(event, "", LOG)).collect()
@@ -19,7 +21,7 @@ fn field(home: &Home, name: &str) -> Value {
 
 #[test]
 fn a_session_has_one_id_from_its_start_to_its_end() {
-    let (home, _mock) = scripted(
+    let (home, _mock) = obliging(
         &logging(&["SessionStart", "UserPromptSubmit", "Stop", "SessionEnd"]),
         [],
     );
@@ -45,7 +47,7 @@ fn what_a_hook_prints_at_the_start_reaches_the_model() {
     let output = json!({"systemMessage": "for you", "hookSpecificOutput": {"additionalContext": "sprint 9"}});
     let settings = hook("SessionStart", "startup", "echo be brief")
         + &hook("UserPromptSubmit", "", &says(output));
-    let (home, mock) = scripted(&settings, []);
+    let (home, mock) = obliging(&settings, []);
     assert!(
         home.run(&["run", "go"])
             .success()
@@ -58,7 +60,7 @@ fn what_a_hook_prints_at_the_start_reaches_the_model() {
 
 #[test]
 fn a_blocked_prompt_is_neither_sent_nor_stored() {
-    let (home, mock) = scripted(
+    let (home, mock) = obliging(
         &hook("UserPromptSubmit", "", "echo it holds a key >&2; exit 2"),
         [],
     );
@@ -70,7 +72,7 @@ fn a_blocked_prompt_is_neither_sent_nor_stored() {
 #[test]
 fn a_stop_hook_sends_the_model_back_but_not_for_ever() {
     let block = says(json!({"decision": "block", "reason": "run the tests"}));
-    let (home, mock) = scripted(&hook("Stop", "", &format!("{LOG}; {block}")), []);
+    let (home, mock) = obliging(&hook("Stop", "", &format!("{LOG}; {block}")), []);
     assert!(
         home.run(&["run", "go"])
             .success()
@@ -86,7 +88,7 @@ fn a_stop_hook_sends_the_model_back_but_not_for_ever() {
 #[test]
 fn the_transcript_is_private_and_lasts_only_as_long_as_the_hook() {
     let command = r#"file=$(sed 's/.*"transcript_path":"\([^"]*\)".*/\1/'); cat "$file" > ~/log; ls -l "$file" > ~/mode"#;
-    let (home, _mock) = scripted(&hook("Stop", "", command), [write("a.txt", "x")]);
+    let (home, _mock) = obliging(&hook("Stop", "", command), [write("a.txt", "x")]);
     home.run(&["run", "--auto", "hello"]).success();
     assert_eq!(
         field(&home, "type"),
@@ -120,7 +122,7 @@ fn a_subagent_has_its_own_events_and_its_calls_are_hooked() {
         Step::call("task", json!({"prompt": "do it", "agent": "code"})),
         write("a.txt", "x"),
     ];
-    let (home, _mock) = scripted(&logging(&events), steps);
+    let (home, _mock) = obliging(&logging(&events), steps);
     home.run(&["run", "--auto", "go"]).success();
     assert_eq!(
         field(&home, "hook_event_name"),
@@ -150,7 +152,7 @@ fn compaction_is_announced_and_start_hooks_speak_again() {
     let settings = "compaction.keep_recent = 10\n".to_owned()
         + &logging(&["PreCompact", "PostCompact"])
         + &hook("SessionStart", "compact", "echo remember the plan");
-    let (home, mock) = scripted(&settings, [Step::text("word ".repeat(3000))]);
+    let (home, mock) = obliging(&settings, [Step::text("word ".repeat(3000))]);
     home.run(&["run", "first"]).success();
     home.run(&["run", "--continue", "second"]).success();
     home.run(&["/compact"]).success();
@@ -171,7 +173,7 @@ fn every_way_of_making_or_removing_a_worktree_fires_its_hook() {
     ];
     let settings =
         logging(&["WorktreeCreate", "WorktreeRemove"]) + &hook("WorktreeRemove", "", "exit 7");
-    let (home, _mock) = scripted(&settings, steps);
+    let (home, _mock) = obliging(&settings, steps);
     home.write(
         ".kimbho/agents/apart.md",
         "---\nname: apart\ndescription: Apart\nisolation: worktree\n---\nLook.",
@@ -201,7 +203,7 @@ fn every_way_of_making_or_removing_a_worktree_fires_its_hook() {
 
 #[test]
 fn the_worktrees_of_a_plan_fire_hooks_too() {
-    let (home, _mock) = scripted(&logging(&["WorktreeCreate", "WorktreeRemove"]), []);
+    let (home, _mock) = obliging(&logging(&["WorktreeCreate", "WorktreeRemove"]), []);
     let tasks = ["a", "b"].map(|id| json!({"id": id, "prompt": "look"}));
     home.write("plan.json", json!({"tasks": tasks}).to_string());
     home.run(&["plan", "--file", "plan.json"]).success();

@@ -1,11 +1,10 @@
 //! Which files hooks come from, and which of them are trusted.
 
-use kimbho::app::App;
-use kimbho::config::{Overrides, Paths};
 use kimbho::hook::dialect;
 use serde_json::json;
 
-use super::{hook, scripted};
+use super::hook;
+use crate::support::bench::obliging;
 use crate::support::home::Home;
 
 fn claude(word: &str) -> String {
@@ -13,20 +12,9 @@ fn claude(word: &str) -> String {
     format!("{:#}", json!({"hooks": {"Stop": [{"hooks": [hook]}]}}))
 }
 
-fn app(home: &Home) -> App {
-    let paths = Paths {
-        home: home.user.clone(),
-        config: home.kimbho.clone(),
-        data: home.kimbho.join("data"),
-        cache: home.kimbho.join("cache"),
-        models: home.kimbho.join("models"),
-    };
-    App::new(paths, &home.project, Overrides::default()).unwrap()
-}
-
 #[test]
 fn the_hooks_of_all_files_add_up_but_a_project_needs_trust() {
-    let (home, _mock) = scripted(&hook("Stop", "", "touch ~/own"), []);
+    let (home, _mock) = obliging(&hook("Stop", "", "touch ~/own"), []);
     let saved_on_windows = format!("\u{feff}{}", claude("user").replace('\n', "\r\n"));
     home.write(home.user.join(".claude/settings.json"), saved_on_windows);
     home.write(".claude/settings.json", claude("shared"));
@@ -42,7 +30,7 @@ fn the_hooks_of_all_files_add_up_but_a_project_needs_trust() {
             .contains("kimbho trust")
     );
     assert_eq!(ran(), [true, true, false, false, false]);
-    assert_eq!(home.run(&["hooks", "--json"]).success().rows().len(), 2);
+    assert_eq!(home.rows(&["hooks"]).len(), 2);
     assert_eq!(home.run(&["trust"]).success().stderr, "");
     home.run(&["run", "go"]).success();
     assert_eq!(ran(), [true; 5]);
@@ -57,7 +45,7 @@ fn the_hooks_of_all_files_add_up_but_a_project_needs_trust() {
 #[test]
 fn hooks_that_appear_after_the_start_are_not_covered_by_trust() {
     let home = Home::default();
-    let app = app(&home);
+    let app = home.app();
     home.write(".claude/settings.json", claude("late"));
     let hooks = kimbho::hook::Hooks::of(&app);
     assert!(hooks.all.iter().all(|hook| !hook.command.contains("late")));
@@ -66,7 +54,7 @@ fn hooks_that_appear_after_the_start_are_not_covered_by_trust() {
 
 #[test]
 fn a_mistake_costs_only_its_own_hook() {
-    let (home, _mock) = scripted("", []);
+    let (home, _mock) = obliging("", []);
     let good = json!({"type": "command", "command": "true", "timeout": "5"});
     let settings = json!({"hooks": {
         "PreToolUze": [{"hooks": [good]}],
@@ -93,7 +81,7 @@ fn a_mistake_costs_only_its_own_hook() {
 #[test]
 fn arguments_survive_the_trip_through_a_hook() {
     let (home, mut random) = (Home::default(), fastrand::Rng::with_seed(10));
-    let app = app(&home);
+    let app = home.app();
     for _ in 0..200 {
         let text: String = (0..random.usize(..9)).map(|_| random.char(..)).collect();
         let status = ["pending", "done"][random.usize(..2)];

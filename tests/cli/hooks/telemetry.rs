@@ -13,8 +13,9 @@ use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use prost::Message;
 use serde_json::json;
 
-use super::{scripted, write};
+use crate::support::bench::obliging;
 use crate::support::home::{Home, Run};
+use crate::support::steps::write;
 
 struct Collector {
     address: String,
@@ -68,7 +69,7 @@ fn a_turn_is_exported_without_prompts_code_or_paths() {
     let calls = write("PRIVATE.txt", "PRIVATE code")
         .and_call("read", json!({"path": "PRIVATE-absent"}))
         .and_call("PRIVATE", json!({}));
-    let ((home, _mock), collector) = (scripted("", [calls]), Collector::start());
+    let ((home, _mock), collector) = (obliging("", [calls]), Collector::start());
     let variables = [
         (
             "OTEL_EXPORTER_OTLP_ENDPOINT",
@@ -129,16 +130,13 @@ fn a_turn_is_exported_without_prompts_code_or_paths() {
 
 #[test]
 fn it_is_off_until_enabled_and_a_saved_disable_beats_the_environment() {
-    let ((home, _mock), collector) = (scripted("", []), Collector::start());
+    let ((home, _mock), collector) = (obliging("", []), Collector::start());
     let posts = || collector.posts.lock().unwrap().len();
     home.write(
         ".kimbho/config.toml",
         format!("telemetry.endpoint = '{}'", collector.address),
     );
-    assert_eq!(
-        home.run(&["telemetry", "--json"]).success().rows()[0]["enabled"],
-        false
-    );
+    assert_eq!(home.rows(&["telemetry"])[0]["enabled"], false);
     run(&home, &[]);
     assert_eq!(posts(), 0);
 
@@ -163,7 +161,7 @@ fn it_is_off_until_enabled_and_a_saved_disable_beats_the_environment() {
 
 #[test]
 fn a_collector_that_never_answers_costs_one_warning() {
-    let ((home, _mock), silent) = (scripted("", []), TcpListener::bind("127.0.0.1:0").unwrap());
+    let ((home, _mock), silent) = (obliging("", []), TcpListener::bind("127.0.0.1:0").unwrap());
     let address = format!("http://user:hunter2@{}", silent.local_addr().unwrap());
     let mut command = home.command(&["run", "go"]);
     let run = Run::of(command.env("OTEL_EXPORTER_OTLP_ENDPOINT", address)).success();

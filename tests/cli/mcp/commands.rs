@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{Bench, answers, assert_holds};
+use super::answers;
+use crate::support::bench::Bench;
 use crate::support::home::Home;
 use crate::support::mock::{Step, whole_text};
+use crate::support::output::assert_holds;
 
 fn settings(home: &Home) -> Value {
     toml::from_str(&home.read(home.kimbho.join("config.toml"))).unwrap()
@@ -12,7 +14,7 @@ fn settings(home: &Home) -> Value {
 
 #[test]
 fn servers_are_added_listed_and_removed() {
-    let bench = Bench::new();
+    let bench = Bench::default();
     let (home, script) = (&bench.home, bench.script("tracker", ""));
     let script = script.to_str().unwrap();
     let add = [
@@ -26,7 +28,7 @@ fn servers_are_added_listed_and_removed() {
     home.run(&["mcp", "add", "--project", "gone", "no-such-program"])
         .success();
 
-    let rows = home.run(&["/mcp", "--json"]).success().rows();
+    let rows = home.rows(&["/mcp"]);
     assert_eq!(rows[0]["tools"], json!(["mcp__tracker__echo"]));
     assert_holds(rows[1]["error"].as_str().unwrap(), "not found");
 
@@ -38,7 +40,7 @@ fn servers_are_added_listed_and_removed() {
 
 #[test]
 fn prompts_are_slash_commands_and_resources_are_listed_and_read() {
-    let bench = Bench::new();
+    let bench = Bench::default();
     let greeting =
         json!({"protocolVersion": "2025-06-18", "capabilities": {"prompts": {}, "resources": {}}});
     let arguments = json!([{"name": "id", "required": true}, {"name": "note"}]);
@@ -63,9 +65,9 @@ fn prompts_are_slash_commands_and_resources_are_listed_and_read() {
     let (home, prompt) = (&bench.home, "/mcp__docs__triage");
     home.run(&[prompt]).failure(2, "needs `id`");
     assert_holds(&home.run(&["/help"]).stdout, prompt);
-    bench.model.push([Step::text("done")]);
+    bench.mock.push([Step::text("done")]);
     home.run(&[prompt, "7", "very", "urgent"]).success();
-    assert_holds(&whole_text(&bench.model.last_request()), "TRIAGE IT");
+    assert_holds(&whole_text(&bench.mock.last_request()), "TRIAGE IT");
     assert_holds(
         &bench.noted("docs.log"),
         r#"{"id":"7","note":"very urgent"}"#,
@@ -82,7 +84,7 @@ fn prompts_are_slash_commands_and_resources_are_listed_and_read() {
     );
     let reader = "mcp__docs__read_resource";
     let calls = [(reader, json!({})), (reader, json!({"uri": "doc://guide"}))];
-    let (results, _) = bench.turn(&["--auto"], &calls);
+    let (results, _) = bench.calling(&["--auto"], &calls);
     assert_eq!(results, ["Resource doc://guide: Guide", "Be kind."]);
 }
 

@@ -5,25 +5,27 @@ use std::collections::HashSet;
 use kimbho::mcp::name;
 use serde_json::json;
 
-use super::{Bench, answers, assert_holds, tools, warnings};
+use super::{answers, tools};
+use crate::support::bench::Bench;
 use crate::support::mock::tool_names;
+use crate::support::output::assert_holds;
 
 const PIXEL: &str = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7";
 
 #[test]
 fn every_page_of_tools_is_fetched_and_a_repeated_cursor_stops_with_a_warning() {
-    let bench = Bench::new();
+    let bench = Bench::default();
     let page = |numbers: std::ops::Range<u32>| tools(numbers.map(|number| format!("t{number}")));
     let first = json!({"tools": page(0..30), "nextCursor": "more"});
     let first = answers("tools/list", first);
     let second = answers("cursor", json!({"tools": page(30..35)}));
     bench.add_server("paged", &(second + &first));
     bench.add_server("endless", &first);
-    let run = bench.home.run(&["mcp", "list", "--json"]).success();
+    let run = bench.run(&["mcp", "list", "--json"]).success();
     let counts = run.rows().into_iter();
     let counts: Vec<_> = (counts.map(|row| row["tools"].as_array().unwrap().len())).collect();
     assert_eq!(counts, [35, 30]);
-    let [warning] = warnings(&run)[..] else {
+    let [warning] = run.warnings()[..] else {
         panic!("{run:?}")
     };
     assert_holds(warning, "`endless`: its list of tools repeats its cursor");
@@ -31,16 +33,13 @@ fn every_page_of_tools_is_fetched_and_a_repeated_cursor_stops_with_a_warning() {
 
 #[test]
 fn long_and_clashing_names_become_distinct_stable_and_legal() {
-    let bench = Bench::new();
+    let bench = Bench::default();
     let long = |last| format!("issues.{}{last}", "x".repeat(62));
     let own = [long('a'), long('b'), "a.b".into(), "a_b".into(), "é".into()];
     let list = json!({"tools": tools(own.clone())});
     bench.add_server("tracker", &answers("tools/list", list));
     let listed = || {
-        let rows = bench
-            .home
-            .run(&["mcp", "tools", "tracker", "--json"])
-            .rows();
+        let rows = bench.run(&["mcp", "tools", "tracker", "--json"]).rows();
         Vec::from_iter(
             rows.iter()
                 .map(|it| it["name"].as_str().unwrap().to_owned()),
@@ -50,8 +49,8 @@ fn long_and_clashing_names_become_distinct_stable_and_legal() {
     assert_eq!(names, listed());
     assert_eq!(HashSet::<&String>::from_iter(&names).len(), own.len());
     let calls: Vec<_> = names.iter().map(|name| (&**name, json!({}))).collect();
-    let (results, _) = bench.turn(&["--auto"], &calls);
-    let offered = tool_names(&bench.model.last_request());
+    let (results, _) = bench.calling(&["--auto"], &calls);
+    let offered = tool_names(&bench.mock.last_request());
     for ((name, own), result) in names.iter().zip(own).zip(results) {
         assert!(name.len() <= 64 && offered.contains(name), "{name}");
         assert_holds(&result, &format!("name:{own},"));
@@ -79,29 +78,29 @@ fn any_names_give_a_legal_full_name_that_leads_back_to_itself() {
 
 #[test]
 fn a_broken_image_becomes_a_note_and_the_next_turn_works() {
-    let bench = Bench::new();
+    let bench = Bench::default();
     let image = |data: &str| json!({"type": "image", "mimeType": "image/png", "data": data});
     let text = json!({"type": "text", "text": "half HALF"});
     let content = json!({"content": [image("iVBORé"), image("AAAA"), image(PIXEL), text]});
     let cases = answers("tools/call", content).replace("HALF", r"\ud83d");
     bench.add_server("camera", &cases);
-    let (results, _) = bench.turn(&["--auto"], &[("mcp__camera__echo", json!({}))]);
+    let (results, _) = bench.calling(&["--auto"], &[("mcp__camera__echo", json!({}))]);
     for note in ["not base64", "not a PNG", "half \u{fffd}"] {
         assert_holds(&results[0], note);
     }
-    bench.turn(&["--continue"], &[]);
-    let request = bench.model.last_request().to_string();
+    bench.calling(&["--continue"], &[]);
+    let request = bench.mock.last_request().to_string();
     assert_eq!(request.matches(";base64,").count(), 1);
     assert_holds(&request, &format!("image/gif;base64,{PIXEL}"));
 }
 
 #[test]
 fn a_large_result_is_cut_like_other_output() {
-    let bench = Bench::new();
+    let bench = Bench::default();
     let text = format!("START{}END", "🦀".repeat(50_000));
     let content = json!({"content": [{"type": "text", "text": text}]});
     bench.add_server("big", &answers("tools/call", content));
-    let (results, _) = bench.turn(&["--auto"], &[("mcp__big__echo", json!({}))]);
+    let (results, _) = bench.calling(&["--auto"], &[("mcp__big__echo", json!({}))]);
     assert!(results[0].len() < 25_000 && results[0].ends_with("🦀END"));
     assert_holds(&results[0], "left out; recall fetches");
 }
@@ -140,23 +139,23 @@ fn a_server_that_hangs_crashes_or_prints_garbage_costs_one_warning() {
             "UNSET",
         ),
     ] {
-        let bench = Bench::new();
+        let bench = Bench::default();
         bench.add_server("bad", &cases);
         bench.add_settings(settings);
         let call = |number: u32| ("mcp__bad__echo", json!({"number": number}));
-        let (results, run) = bench.turn(&["--auto"], &[call(1), call(2)]);
+        let (results, run) = bench.calling(&["--auto"], &[call(1), call(2)]);
         results.iter().for_each(|it| assert_holds(it, result));
-        assert_eq!(warnings(&run).len(), 1, "{run:?}");
-        assert_holds(warnings(&run)[0], warning);
+        assert_eq!(run.warnings().len(), 1, "{run:?}");
+        assert_holds(run.warnings()[0], warning);
     }
 }
 
 #[test]
 fn a_server_that_crashed_is_started_again_at_the_next_call() {
-    let bench = Bench::new();
+    let bench = Bench::default();
     bench.add_server("frail", "*fatal*) exit 1 ;;");
     let call = |word: &str| ("mcp__frail__echo", json!({"word": word}));
-    let (results, _) = bench.turn(&["--auto"], &[call("fatal"), call("mild")]);
+    let (results, _) = bench.calling(&["--auto"], &[call("fatal"), call("mild")]);
     assert_holds(&results[0], "it ended");
     assert_holds(&results[1], "word:mild");
 }

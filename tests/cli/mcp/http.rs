@@ -9,8 +9,10 @@ use axum::response::{IntoResponse, Response};
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{Bench, assert_holds, tools};
+use super::tools;
+use crate::support::bench::Bench;
 use crate::support::home::Run;
+use crate::support::output::assert_holds;
 
 /// A server at `/mcp` that wants the token `good`, and is its own authorization server.
 struct Remote {
@@ -94,12 +96,12 @@ fn converse(request: &Value, session: &str) -> Response {
 
 fn echo(bench: &Bench) -> String {
     let call = ("mcp__web__echo", json!({"word": "hello"}));
-    bench.turn(&["--auto"], &[call]).0.remove(0)
+    bench.calling(&["--auto"], &[call]).0.remove(0)
 }
 
 #[test]
 fn headers_and_the_session_id_are_sent_and_a_failed_call_spoils_no_other() {
-    let (bench, remote) = (Bench::new(), Remote::start());
+    let (bench, remote) = (Bench::default(), Remote::start());
     let url = format!("{}?key=hidden", remote.url);
     let add = [
         "mcp",
@@ -109,22 +111,22 @@ fn headers_and_the_session_id_are_sent_and_a_failed_call_spoils_no_other() {
         "-H",
         "Authorization: Bearer good",
     ];
-    bench.home.run(&add).success();
+    bench.run(&add).success();
     let calls = ["mcp__web__sloppy", "mcp__web__echo"].map(|name| (name, json!({"word": "hi"})));
-    let (results, _) = bench.turn(&["--auto"], &calls);
+    let (results, _) = bench.calling(&["--auto"], &calls);
     assert_holds(&results[0], "502");
     assert_eq!(results[1], "hi");
-    let listed = bench.home.run(&["mcp", "list"]).stdout;
+    let listed = bench.run(&["mcp", "list"]).stdout;
     assert!(!(listed + &results[0]).contains("hidden"));
 }
 
 #[test]
 fn a_sign_in_is_saved_renewed_and_forgotten() {
-    let (bench, remote) = (Bench::new(), Remote::start());
+    let (bench, remote) = (Bench::default(), Remote::start());
     bench.add_settings(&format!("[mcp.web]\nurl = '{}'", remote.url));
     assert_holds(&echo(&bench), "kimbho mcp login web");
 
-    let mut login = bench.home.command(&["mcp", "login", "web"]);
+    let mut login = bench.command(&["mcp", "login", "web"]);
     let mut child = login.env("BROWSER", "true").spawn().unwrap();
     let mut lines = BufReader::new(child.stderr.as_mut().unwrap()).lines();
     let line = lines.next().unwrap().unwrap();
@@ -142,9 +144,9 @@ fn a_sign_in_is_saved_renewed_and_forgotten() {
     Run::from(child.wait_with_output().unwrap()).success();
 
     assert_eq!(echo(&bench), "hello");
-    let saved = bench.home.kimbho.join("data/mcp-tokens").read_dir();
+    let saved = bench.kimbho.join("data/mcp-tokens").read_dir();
     let saved = saved.unwrap().next().unwrap().unwrap();
     assert_eq!(saved.metadata().unwrap().permissions().mode() & 0o077, 0);
-    bench.home.run(&["mcp", "logout", "web"]).success();
+    bench.run(&["mcp", "logout", "web"]).success();
     assert_holds(&echo(&bench), "kimbho mcp login web");
 }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Bench, assert_holds, warnings};
+use crate::support::bench::Bench;
 use crate::support::home::{Home, Run};
 use crate::support::mock::{Step, whole_text};
+use crate::support::output::assert_holds;
 
 fn package(path: &str) -> PathBuf {
     let folder = std::env::var_os("KIMBHO_TEST_NODE").expect("KIMBHO_TEST_NODE is not set");
@@ -17,7 +18,7 @@ fn package(path: &str) -> PathBuf {
 fn use_everything(bench: &Bench) {
     bench.add_settings("startup_seconds = 300");
     let search = json!({"name": "mcp__all", "input": {"query": "sum of numbers"}});
-    let (results, run) = bench.turn(
+    let (results, run) = bench.calling(
         &["--auto"],
         &[
             ("use_tool", search),
@@ -52,15 +53,12 @@ fn use_everything(bench: &Bench) {
         .iter()
         .zip(wanted)
         .for_each(|(result, wanted)| assert_holds(result, wanted));
-    assert_holds(&bench.model.last_request().to_string(), "image/png;base64,");
-    assert!(warnings(&run).is_empty(), "{run:?}");
+    assert_holds(&bench.mock.last_request().to_string(), "image/png;base64,");
+    assert!(run.warnings().is_empty(), "{run:?}");
 
-    bench.model.push([Step::text("done")]);
-    bench
-        .home
-        .run(&["/mcp__all__args-prompt", "Oslo"])
-        .success();
-    let request = whole_text(&bench.model.last_request());
+    bench.mock.push([Step::text("done")]);
+    bench.run(&["/mcp__all__args-prompt", "Oslo"]).success();
+    let request = whole_text(&bench.mock.last_request());
     assert_holds(&request, "Oslo");
     assert_holds(&request, "mcp__all__get-sum");
 }
@@ -68,7 +66,7 @@ fn use_everything(bench: &Bench) {
 #[test]
 #[ignore = "needs node and @modelcontextprotocol/server-everything"]
 fn the_reference_server_works_over_stdio() {
-    let bench = Bench::new();
+    let bench = Bench::default();
     let command = json!(["node", package("server-everything/dist/index.js")]);
     bench.add_settings(&format!("[mcp.all]\ncommand = {command}"));
     use_everything(&bench);
@@ -95,8 +93,8 @@ fn the_reference_server_works_over_http() {
         }).listen(0, "127.0.0.1", () => console.log(String(listener.address().port)));
         process.stdin.resume().on("end", () => process.exit());
     "#;
-    let bench = Bench::new();
-    let mut node = bench.home.program("node");
+    let bench = Bench::default();
+    let mut node = bench.program("node");
     node.args(["--input-type=module", "-e", SERVER])
         .arg(package("sdk/dist/esm/server/streamableHttp.js"))
         .arg(package("server-everything/dist/server/index.js"));

@@ -5,8 +5,9 @@ use std::process::{Child, ChildStdout, Stdio};
 
 use serde_json::{Value, json};
 
-use super::{Bench, assert_holds};
+use crate::support::bench::Bench;
 use crate::support::home::{Home, Run};
+use crate::support::output::assert_holds;
 
 struct Client {
     child: Child,
@@ -123,18 +124,15 @@ fn a_project_memory_is_found_at_once_and_wider_changes_wait_for_review() {
 
 #[test]
 fn kimbho_is_its_own_client_and_past_sessions_are_recalled() {
-    let bench = Bench::new();
+    let bench = Bench::default();
     let session = "{\"kind\":\"session\",\"title\":\"Old\"}\n{\"kind\":\"user\",\"text\":\"The kestrel deploy failed\"}\n";
-    bench.home.write("old.jsonl", session);
-    bench
-        .home
-        .run(&["session", "import", "old.jsonl"])
-        .success();
+    bench.write("old.jsonl", session);
+    bench.run(&["session", "import", "old.jsonl"]).success();
     let command = json!([env!("CARGO_BIN_EXE_kimbho"), "mcp", "serve"]);
     bench.add_settings(&format!("[mcp.own]\ncommand = {command}"));
     let recall = |arguments| {
         bench
-            .turn(&["--auto"], &[("mcp__own__recall", arguments)])
+            .calling(&["--auto"], &[("mcp__own__recall", arguments)])
             .0
             .remove(0)
     };

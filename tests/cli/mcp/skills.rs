@@ -5,38 +5,39 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::{Bench, assert_holds, warnings};
+use crate::support::bench::Bench;
 use crate::support::home::Run;
 use crate::support::mock::{Step, assert_extends, tool_names, tool_results, whole_text};
-use crate::tui::pty::{ENTER, Pty};
+use crate::support::output::assert_holds;
+use crate::support::pty::{ENTER, Pty};
 
 const TOUCHES: &str = "Before !`touch ran; echo OUT$((6*7))` after";
 
 impl Bench {
     fn add_skill(&self, folder: impl AsRef<Path>, name: &str, body: &str) {
         let text = format!("---\nname: {name}\ndescription: About {name}.\n---\n{body}\n");
-        (self.home).write(folder.as_ref().join(name).join("SKILL.md"), text);
+        self.write(folder.as_ref().join(name).join("SKILL.md"), text);
     }
 
     /// Gives a slash command, and returns the prompt that it sent.
     #[track_caller]
     fn prompt_of(&self, words: &[&str]) -> String {
-        self.model.push([Step::text("done")]);
-        self.home.run(words).success();
-        let mut entries = self.home.latest_entries().into_iter();
+        self.mock.push([Step::text("done")]);
+        self.run(words).success();
+        let mut entries = self.latest_entries().into_iter();
         let prompt = entries.find(|entry| entry["kind"] == "user").unwrap();
         prompt["text"].as_str().unwrap().to_owned()
     }
 
     fn has_run(&self) -> bool {
-        self.home.project.join("ran").exists()
+        self.project.join("ran").exists()
     }
 }
 
 #[test]
 fn the_model_sees_descriptions_and_loads_bodies_and_files_on_demand() {
-    let bench = Bench::new();
-    let (home, own) = (&bench.home, bench.home.kimbho.join("skills"));
+    let bench = Bench::default();
+    let (home, own) = (&bench.home, bench.kimbho.join("skills"));
     let folders = [".kimbho/skills", ".agents/skills", ".claude/skills"];
     for (folder, name) in folders.into_iter().zip(["one", "two", "three"]) {
         bench.add_skill(folder, name, &format!("BODY-{name}"));
@@ -47,7 +48,7 @@ fn the_model_sees_descriptions_and_loads_bodies_and_files_on_demand() {
     let manual =
         "---\nname: manual\ndescription: HIDDEN\ndisable-model-invocation: true\n---\nBODY-manual";
     home.write(own.join("manual/SKILL.md"), manual);
-    let (results, run) = bench.turn(
+    let (results, run) = bench.calling(
         &[],
         &[
             ("skill", json!({"name": "one"})),
@@ -71,42 +72,40 @@ fn the_model_sees_descriptions_and_loads_bodies_and_files_on_demand() {
         .iter()
         .zip(wanted)
         .for_each(|(result, wanted)| assert_holds(result, wanted));
-    let first = whole_text(&bench.model.requests()[0]);
+    let first = whole_text(&bench.mock.requests()[0]);
     assert_holds(
         &first,
         "four: About four.\none: About one.\nthree: About three.\ntwo: About two.",
     );
-    assert!(!first.contains("BODY") && !first.contains("HIDDEN") && warnings(&run).is_empty());
+    assert!(!first.contains("BODY") && !first.contains("HIDDEN") && run.warnings().is_empty());
     assert_holds(&bench.prompt_of(&["/manual"]), "BODY-manual");
 }
 
 #[test]
 fn many_skills_keep_to_a_budget_and_a_new_one_leaves_a_sessions_prefix_alone() {
-    let bench = Bench::new();
-    bench.turn(&[], &[]);
-    assert!(!tool_names(&bench.model.last_request()).contains(&"skill".into()));
+    let bench = Bench::default();
+    bench.calling(&[], &[]);
+    assert!(!tool_names(&bench.mock.last_request()).contains(&"skill".into()));
     for number in 0..80 {
         let text = format!(
             "---\nname: s{number}\ndescription: {}\n---\n",
             "word ".repeat(200)
         );
-        bench
-            .home
-            .write(format!(".kimbho/skills/s{number}/SKILL.md"), text);
+        bench.write(format!(".kimbho/skills/s{number}/SKILL.md"), text);
     }
-    bench.turn(&[], &[]);
-    let (bare, before) = (&bench.model.requests()[0], bench.model.last_request());
+    bench.calling(&[], &[]);
+    let (bare, before) = (&bench.mock.requests()[0], bench.mock.last_request());
     assert!(before["tools"].to_string().len() < bare["tools"].to_string().len() + 9_000);
     assert_holds(&whole_text(&before), "s79: word");
     bench.add_skill(".kimbho/skills", "late", "BODY-late");
-    let (results, _) = bench.turn(&["--continue"], &[("skill", json!({"name": "late"}))]);
+    let (results, _) = bench.calling(&["--continue"], &[("skill", json!({"name": "late"}))]);
     assert_holds(&results[0], "BODY-late");
-    assert_extends(&before, &bench.model.last_request());
+    assert_extends(&before, &bench.mock.last_request());
 }
 
 #[test]
 fn sloppy_files_load_with_a_warning_and_links_out_of_the_project_do_not() {
-    let bench = Bench::new();
+    let bench = Bench::default();
     let home = &bench.home;
     let colon = "---\nname: colon\ndescription: Use when: asked\n---\nBODY";
     home.write(".claude/skills/colon/SKILL.md", colon);
@@ -136,13 +135,13 @@ fn sloppy_files_load_with_a_warning_and_links_out_of_the_project_do_not() {
         ["other-name", "d"],
     ];
     assert_eq!(json!(found), json!(wanted));
-    assert_eq!(warnings(&run).len(), 4, "{run:?}");
-    assert_eq!(warnings(&bench.turn(&[], &[]).1).len(), 4);
+    assert_eq!(run.warnings().len(), 4, "{run:?}");
+    assert_eq!(bench.calling(&[], &[]).1.warnings().len(), 4);
 }
 
 #[test]
 fn each_is_a_slash_command_with_arguments_and_built_in_ones_win() {
-    let bench = Bench::new();
+    let bench = Bench::default();
     let home = &bench.home;
     let fix = "---\ndescription: Fix it\nargument-hint: [id] [how]\n---\nFix $1 by $2$3 for $50: $ARGUMENTS";
     home.write(".claude/commands/fix.md", fix);
@@ -164,7 +163,7 @@ fn each_is_a_slash_command_with_arguments_and_built_in_ones_win() {
     );
     home.run(&["/status"]).success();
     home.run(&["/deplyo"]).failure(2, "did you mean /deploy?");
-    assert_eq!(bench.model.requests().len(), 3);
+    assert_eq!(bench.mock.requests().len(), 3);
     assert_holds(&home.run(&["skills"]).stderr, "/status is built in");
     let help = home.run(&["/help"]).stdout;
     assert!(
@@ -172,7 +171,7 @@ fn each_is_a_slash_command_with_arguments_and_built_in_ones_win() {
         "{help}"
     );
 
-    bench.model.push([Step::text("All fixed")]);
+    bench.mock.push([Step::text("All fixed")]);
     let pty = Pty::ready(home, &[]);
     pty.send("/fi");
     pty.wait_for("Fix it");
@@ -180,30 +179,25 @@ fn each_is_a_slash_command_with_arguments_and_built_in_ones_win() {
     pty.wait_for("any means\"");
     pty.send(ENTER);
     pty.wait_for("All fixed");
-    let sent = whole_text(&bench.model.last_request());
+    let sent = whole_text(&bench.mock.last_request());
     assert_holds(&sent, "Fix 7 by any means for $50: 7 \"any means\"");
 }
 
 #[test]
 fn shell_placeholders_do_not_run_unconfirmed_in_any_mode() {
-    let bench = Bench::new();
-    bench.add_skill(bench.home.kimbho.join("skills"), "own", TOUCHES);
-    bench
-        .home
-        .write(".kimbho/commands/echo.md", "Say $ARGUMENTS");
+    let bench = Bench::default();
+    bench.add_skill(bench.kimbho.join("skills"), "own", TOUCHES);
+    bench.write(".kimbho/commands/echo.md", "Say $ARGUMENTS");
     for mode in ["--auto", "--yolo"] {
         let load = Step::call("skill", json!({"name": "own"}));
-        bench.model.push([load, Step::text("done")]);
-        let run = bench.home.run(&["run", mode, "go"]);
+        bench.mock.push([load, Step::text("done")]);
+        let run = bench.run(&["run", mode, "go"]);
         run.failure(1, "nobody can be asked");
-        assert_holds(
-            &tool_results(&bench.model.last_request())[0],
-            "were not run",
-        );
+        assert_holds(&tool_results(&bench.mock.last_request())[0], "were not run");
         assert_holds(&bench.prompt_of(&[mode, "/own"]), TOUCHES);
     }
-    bench.model.push([Step::text("done")]);
-    bench.home.run_with_input(&["/own"], "yes\n").success();
+    bench.mock.push([Step::text("done")]);
+    bench.run_with_input(&["/own"], "yes\n").success();
     assert_eq!(
         bench.prompt_of(&["/echo", TOUCHES]),
         format!("Say {TOUCHES}")
@@ -213,16 +207,16 @@ fn shell_placeholders_do_not_run_unconfirmed_in_any_mode() {
 
 #[test]
 fn a_projects_placeholders_never_run_and_a_variable_turns_off_the_users() {
-    let bench = Bench::new();
+    let bench = Bench::default();
     bench.add_skill(".kimbho/skills", "theirs", TOUCHES);
-    bench.add_skill(bench.home.kimbho.join("skills"), "own", TOUCHES);
-    bench.home.run(&["trust"]).success();
+    bench.add_skill(bench.kimbho.join("skills"), "own", TOUCHES);
+    bench.run(&["trust"]).success();
     assert_holds(
         &bench.prompt_of(&["/theirs"]),
         "only from the user's own folder",
     );
-    bench.model.push([Step::text("done")]);
-    let mut command = bench.home.command(&["/own"]);
+    bench.mock.push([Step::text("done")]);
+    let mut command = bench.command(&["/own"]);
     let run = Run::of(command.env("KIMBHO_DISABLE_SKILL_SHELL", "1")).success();
     assert_holds(&run.stderr, "turns them off");
     assert!(!bench.has_run());
@@ -230,23 +224,23 @@ fn a_projects_placeholders_never_run_and_a_variable_turns_off_the_users() {
 
 #[test]
 fn confirmed_placeholders_run_and_arguments_stay_text() {
-    let bench = Bench::new();
-    let own = &bench.home.kimbho;
-    bench.home.write(
+    let bench = Bench::default();
+    let own = &bench.kimbho;
+    bench.write(
         own.join("commands/greet.md"),
         "Hello !`echo \"$1\"`, `println!` and `x`",
     );
     bench.add_skill(own.join("skills"), "own", TOUCHES);
-    bench.model.push([Step::text("done")]);
-    let pty = Pty::start(bench.home.command(&["/greet", "$(touch injected)"]), 80, 24);
+    bench.mock.push([Step::text("done")]);
+    let pty = Pty::start(bench.command(&["/greet", "$(touch injected)"]), 80, 24);
     pty.wait_for("Let /greet run this");
     pty.send("y\n");
     pty.wait_for("done");
-    let sent = whole_text(&bench.model.last_request());
+    let sent = whole_text(&bench.mock.last_request());
     assert_holds(&sent, "Hello $(touch injected), `println!` and `x`");
-    assert!(!bench.home.project.join("injected").exists() && !bench.has_run());
+    assert!(!bench.project.join("injected").exists() && !bench.has_run());
 
-    bench.model.push([
+    bench.mock.push([
         Step::call("skill", json!({"name": "own"})),
         Step::text("Loaded"),
     ]);
@@ -256,23 +250,23 @@ fn confirmed_placeholders_run_and_arguments_stay_text() {
     pty.submit("/approve");
     pty.wait_for("Loaded");
     assert_holds(
-        &tool_results(&bench.model.last_request())[0],
+        &tool_results(&bench.mock.last_request())[0],
         "Before OUT42 after",
     );
 }
 
 #[test]
 fn piped_input_is_added_to_a_commands_prompt() {
-    let bench = Bench::new();
-    bench.home.write(".claude/commands/fix.md", "Fix $1");
+    let bench = Bench::default();
+    bench.write(".claude/commands/fix.md", "Fix $1");
     for words in [
         &["/fix", "this"][..],
         &["-p", "/fix this"],
         &["/ask", "Fix this"],
     ] {
-        bench.model.push([Step::text("done")]);
-        bench.home.run_with_input(words, "the log\n").success();
-        let request = bench.model.last_request().to_string();
+        bench.mock.push([Step::text("done")]);
+        bench.run_with_input(words, "the log\n").success();
+        let request = bench.mock.last_request().to_string();
         assert_holds(&request, r"Fix this\n\nthe log");
     }
 }

@@ -4,8 +4,9 @@ use kimbho_store::{Author, Memory, Scope, Store};
 use serde_json::{Value, json};
 
 use super::commands::{add, memories, texts};
+use crate::support::bench::obliging;
 use crate::support::home::Home;
-use crate::support::mock::{Api, Mock, Step, assert_extends, tool_names, tool_results, whole_text};
+use crate::support::mock::{Mock, Step, assert_extends, tool_names, tool_results, whole_text};
 
 struct Agent {
     home: Home,
@@ -14,11 +15,7 @@ struct Agent {
 
 impl Agent {
     fn new() -> Self {
-        let (home, mock) = (
-            Home::default(),
-            Mock::responding(Api::Chat, |_| Step::text("done")),
-        );
-        home.configure(&mock.config());
+        let (home, mock) = obliging("", []);
         Self { home, mock }
     }
 

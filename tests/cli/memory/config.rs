@@ -213,11 +213,7 @@ fn keys_are_masked_and_references_to_them_are_not() {
 
 #[test]
 fn the_schema_accepts_good_settings_and_refuses_bad_ones() {
-    let schema = Home::default()
-        .run(&["config", "schema", "--json"])
-        .success()
-        .rows()
-        .remove(0);
+    let schema = Home::default().rows(&["config", "schema"]).remove(0);
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
     compiler.add_resource("urn:settings", schema).unwrap();
     let index = compiler.compile("urn:settings", &mut schemas).unwrap();

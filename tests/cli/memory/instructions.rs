@@ -25,17 +25,9 @@ fn rules(text: &str) -> Vec<&str> {
         .collect()
 }
 
-fn home_with(files: &[(&str, &str)]) -> Home {
-    let home = Home::default();
-    files
-        .iter()
-        .for_each(|(path, content)| home.write(path, content));
-    home
-}
-
 #[test]
 fn files_come_from_the_widest_to_the_nearest_and_others_stand_in_for_missing_ones() {
-    let home = home_with(&[
+    let home = Home::with_files(&[
         ("../home/.claude/CLAUDE.md", "RULE-claude-user"),
         ("../home/.codex/AGENTS.md", "RULE-codex-user"),
         ("../AGENTS.md", "RULE-above"),
@@ -62,7 +54,7 @@ fn files_come_from_the_widest_to_the_nearest_and_others_stand_in_for_missing_one
 fn a_long_root_file_never_crowds_out_a_nearer_one() {
     let long =
         |kilobytes: usize| format!("{}\nRULE-end", "Mind the gap, é.\n".repeat(kilobytes * 58));
-    let home = home_with(&[("AGENTS.md", &long(40)), ("pkg/AGENTS.md", "RULE-near")]);
+    let home = Home::with_files(&[("AGENTS.md", &long(40)), ("pkg/AGENTS.md", "RULE-near")]);
     assert_eq!(
         rules(&sent(&home, "", &["-w", "pkg"], &[]).0),
         ["end", "near"]
@@ -75,7 +67,7 @@ fn a_long_root_file_never_crowds_out_a_nearer_one() {
 
 #[test]
 fn a_text_is_sent_once_through_links_and_nested_worktrees() {
-    let home = home_with(&[("AGENTS.md", "RULE-7"), ("a.txt", "a")]);
+    let home = Home::with_files(&[("AGENTS.md", "RULE-7"), ("a.txt", "a")]);
     symlink("AGENTS.md", home.project.join("CLAUDE.md")).unwrap();
     symlink("AGENTS.md", home.project.join("CLAUDE.local.md")).unwrap();
     home.git(&["add", "."]);
@@ -93,7 +85,7 @@ fn a_text_is_sent_once_through_links_and_nested_worktrees() {
 
 #[test]
 fn nested_files_and_path_rules_arrive_when_a_tool_touches_their_paths() {
-    let home = home_with(&[
+    let home = Home::with_files(&[
         ("web/AGENTS.md", "RULE-web"),
         ("web/app/a.tsx", "a"),
         ("web/app/b.css", "b"),
@@ -116,7 +108,7 @@ fn nested_files_and_path_rules_arrive_when_a_tool_touches_their_paths() {
 
 #[test]
 fn imports_are_followed_once_and_not_from_code() {
-    let home = home_with(&[
+    let home = Home::with_files(&[
         (
             "AGENTS.md",
             "RULE-root See @docs/my_a.md. Not `@code.md`, me@code.md or @alice.\n```\n@code.md\n```\n@gone.md",
@@ -135,7 +127,7 @@ fn imports_are_followed_once_and_not_from_code() {
 
 #[test]
 fn a_project_reaches_outside_files_and_secrets_only_with_consent() {
-    let home = home_with(&[
+    let home = Home::with_files(&[
         ("AGENTS.md", "@~/notes/a.md @.env @hidden/c.md @link.md"),
         (
             ".kimbho/config.toml",
@@ -171,7 +163,7 @@ fn a_project_reaches_outside_files_and_secrets_only_with_consent() {
 
 #[test]
 fn a_file_that_a_read_rule_denies_is_neither_imported_nor_on_the_map() {
-    let home = home_with(&[
+    let home = Home::with_files(&[
         ("CLAUDE.md", "RULE-root @private/notes.md @open.txt"),
         ("AGENTS.md", "@CLAUDE.md"),
         ("private/notes.md", "RULE-imported"),

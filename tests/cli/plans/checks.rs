@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::support::home::wait_until;
+use crate::support::steps::write;
 
 const GOOD: &str = "verify = ['grep good f']";
 
@@ -57,11 +58,11 @@ fn a_spent_budget_blocks_the_task_and_its_dependants_and_keeps_its_work() {
         debugging.collect::<Vec<_>>(),
         [false, false, false, true, true]
     );
-    assert!(!has(&home, "a.txt") && has(&home, "c.txt") && requests_of(&mock, "b").is_empty());
+    assert!(!home.has("a.txt") && home.has("c.txt") && requests_of(&mock, "b").is_empty());
 
     home.configure(&format!("{}verify = ['true']", mock.config()));
     home.run(&EXECUTE).success();
-    assert!(has(&home, "a.txt") && has(&home, "b.txt") && requests_of(&mock, "a").len() == 5);
+    assert!(home.has("a.txt") && home.has("b.txt") && requests_of(&mock, "a").len() == 5);
 }
 
 #[test]
@@ -99,7 +100,7 @@ fn checks_are_detected_from_the_project_and_pass_the_gate() {
     save(&home, &["a"]);
     home.run(&EXECUTE)
         .failure(1, "the check `make test` is denied");
-    assert!(!has(&home, "a.txt"));
+    assert!(!home.has("a.txt"));
 }
 
 #[test]
@@ -113,9 +114,9 @@ fn a_task_that_needs_approval_or_more_steps_is_blocked_and_goes_on_later() {
         .failure(1, "needs approval");
     home.run(&[&EXECUTE[..], &["--max-agent-steps", "1"]].concat())
         .failure(1, "limit of 1 step");
-    assert!(!has(&home, "f"));
+    assert!(!home.has("f"));
     home.run(&EXECUTE).success();
-    assert!(has(&home, "f") && has(&home, "g") && mock.requests().len() == 3);
+    assert!(home.has("f") && home.has("g") && mock.requests().len() == 3);
 }
 
 #[test]
@@ -135,5 +136,5 @@ fn a_rule_on_an_absolute_path_binds_a_tasks_copy_of_it() {
         results.iter().all(|result| result.starts_with("Denied")),
         "{results:?}"
     );
-    assert!(!has(&home, "private/g"));
+    assert!(!home.has("private/g"));
 }

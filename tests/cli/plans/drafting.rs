@@ -1,13 +1,9 @@
 //! Plans from files and from the model, and quests.
 
 use super::*;
+use crate::support::bench::scripted;
 use crate::support::mock::tool_names;
-
-fn scripted(steps: impl IntoIterator<Item = Step>) -> (Home, Mock) {
-    let (home, mock) = (Home::default(), Mock::start(Api::Chat, steps));
-    home.configure(&mock.config());
-    (home, mock)
-}
+use crate::support::steps::{bash, write};
 
 fn one_task(after: &[&str]) -> Value {
     json!({"tasks": [{"id": "a", "prompt": "TASK-a", "after": after}]})
@@ -39,12 +35,7 @@ fn a_bad_plan_is_refused_by_name_and_nothing_is_saved() {
     offer(&home, "{\"tasks\":\n[").failure(1, "line 2");
     offer(&home, "[".repeat(100_000)).failure(1, "not JSON");
     home.run(&["plan"]).failure(2, "no goal");
-    assert!(
-        home.run(&["session", "list", "--json"])
-            .success()
-            .rows()
-            .is_empty()
-    );
+    assert!(home.rows(&["session", "list"]).is_empty());
 }
 
 #[test]
@@ -59,7 +50,7 @@ fn a_plan_file_needs_no_model_and_may_be_saved_on_windows() {
     let _mock = model(&home, "", |asked| asked.play([write("f", "")]));
     home.run(&["resume", text(&row["id"]), "--execute", "--auto"])
         .success();
-    assert!(has(&home, "f"));
+    assert!(home.has("f"));
 }
 
 #[test]
@@ -102,13 +93,13 @@ fn a_models_malformed_plan_is_sent_back_and_the_saved_one_runs() {
         write("f", "1"),
         Step::text("Written."),
     ]);
-    let rows = home.run(&["plan", "add", "f", "--json"]).success().rows();
+    let rows = home.rows(&["plan", "add", "f"]);
     assert!(rows.len() == 1 && rows[0]["title"] == "add f");
     assert!(tool_names(&mock.last_request()).contains(&"save_plan".to_owned()));
     assert!(tool_results(&mock.last_request())[0].contains("`ghost`"));
     home.run(&["resume", "--execute", text(&rows[0]["id"]), "--auto"])
         .success();
-    assert!(has(&home, "f"));
+    assert!(home.has("f"));
 }
 
 #[test]
@@ -139,14 +130,14 @@ fn a_quest_waits_for_consent_before_each_stage() {
         .failure(1, "Design a plan");
     home.run(&["--auto", "/quest"])
         .failure(1, "Build this plan");
-    assert!(mock.requests().len() == 2 && !has(&home, "f"));
+    assert!(mock.requests().len() == 2 && !home.has("f"));
     home.run(&["--auto", "/quest"])
         .failure(1, "Review the work");
-    assert!(has(&home, "f"));
+    assert!(home.has("f"));
     assert_eq!(home.run(&["/quest"]).success().stdout, "No findings.\n");
     assert!(whole_text(&mock.last_request()).contains("The specification."));
     home.run(&["/quest"]).failure(1, "no quest");
-    let sessions = home.run(&["session", "list", "--json"]).success().rows();
+    let sessions = home.rows(&["session", "list"]);
     assert!(sessions[0]["title"].as_str().unwrap().starts_with("add f"));
 }
 
@@ -158,6 +149,6 @@ fn a_quoted_slash_command_runs_and_a_stop_is_told_once() {
         run.failure(1, "limit").stderr.matches("limit of").count(),
         1
     );
-    let sessions = home.run(&["session", "list", "--json"]).success().rows();
+    let sessions = home.rows(&["session", "list"]);
     assert_eq!(sessions[0]["title"], "add f");
 }

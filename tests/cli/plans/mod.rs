@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::home::{Home, Run};
 use crate::support::mock::{Api, Mock, Step, messages, system_text, tool_results, whole_text};
+use crate::support::steps::write;
 
 const EXECUTE: [&str; 3] = ["resume", "--execute", "--auto"];
 
@@ -65,14 +66,6 @@ fn requests_of(mock: &Mock, task: &str) -> Vec<Asked> {
     all.filter(|asked| asked.task == task).collect()
 }
 
-fn write(path: &str, content: &str) -> Step {
-    Step::call("write", json!({"path": path, "content": content}))
-}
-
-fn bash(command: &str) -> Step {
-    Step::call("bash", json!({"command": command}))
-}
-
 fn offer(home: &Home, plan: impl AsRef<[u8]>) -> Run {
     home.write(home.base.join("plan.json"), plan);
     home.run(&["plan", "--file", "../plan.json", "--json"])
@@ -89,15 +82,6 @@ fn save(home: &Home, tasks: &[&str]) -> String {
 }
 
 fn states(home: &Home) -> Vec<String> {
-    let rows = home.run(&["/tasks", "--json"]).success().rows();
+    let rows = home.rows(&["/tasks"]);
     rows.iter().map(|row| text(&row["state"]).into()).collect()
-}
-
-fn has(home: &Home, path: &str) -> bool {
-    home.project.join(path).exists()
-}
-
-fn commit(home: &Home) {
-    home.git(&["add", "-A"]);
-    home.git(&["commit", "-qm", "start"]);
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::*;
 use crate::support::home::wait_until;
+use crate::support::steps::{bash, write};
 
 /// Holds each of the first `count` callers until all have come.
 fn meeting(count: usize) -> impl Fn() + Send + Sync {
@@ -51,7 +52,7 @@ fn four_independent_tasks_overlap_and_all_land_and_can_be_rewound() {
     assert_eq!(home.git(&["status", "--short"]).lines().count(), 5);
     assert_eq!(home.git(&["for-each-ref"]), "");
 
-    let why = home.run(&["why", "b.txt:1", "--json"]).success().rows();
+    let why = home.rows(&["why", "b.txt:1"]);
     assert_eq!(why[0]["prompt"], "TASK-b");
     home.run(&EXECUTE).success();
     assert_eq!(mock.requests().len(), 10);
@@ -59,7 +60,7 @@ fn four_independent_tasks_overlap_and_all_land_and_can_be_rewound() {
     assert_eq!(home.git(&["status", "--short"]), "");
     assert_eq!(states(&home), ["waiting"; 5]);
     home.run(&["redo"]).success();
-    assert!(has(&home, "a.txt") && states(&home) == ["done"; 5]);
+    assert!(home.has("a.txt") && states(&home) == ["done"; 5]);
     home.run(&["store", "check"]).success();
 }
 
@@ -70,7 +71,7 @@ fn a_task_starts_from_the_users_current_files_and_leaves_git_alone() {
         home.write(name, "old\n");
     }
     home.write(".gitignore", "node_modules/\n*.log\nlocal.cfg\n");
-    commit(&home);
+    home.commit();
     home.write("edited", "stashed\n");
     home.git(&["stash", "-q"]);
     home.write("staged", "one\n");
@@ -107,7 +108,7 @@ fn a_task_starts_from_the_users_current_files_and_leaves_git_alone() {
         .unwrap()
         .permissions()
         .mode();
-    assert!(mode & 0o100 != 0 && !has(&home, "old") && !has(&home, "deleted"));
+    assert!(mode & 0o100 != 0 && !home.has("old") && !home.has("deleted"));
     assert_eq!(
         home.read("local.cfg") + &home.read("mine.log"),
         "six\nprivate\n"
@@ -138,7 +139,7 @@ fn edits_to_other_lines_are_replayed_on_the_latest_file_with_the_users_own() {
 /// Two tasks that each change the one line of `f`, and write a file of their own.
 fn contest(home: &Home, integrator: Vec<Step>) -> Mock {
     home.write("f", "base\n");
-    commit(home);
+    home.commit();
     let meet = meeting(2);
     let mock = model(home, "", move |asked| {
         meet();
@@ -178,12 +179,12 @@ fn an_unmerged_conflict_blocks_with_nothing_half_patched_until_the_user_merges_i
     let home = Home::default();
     let mock = contest(&home, Vec::new());
     home.run(&EXECUTE).failure(1, "did not merge");
-    let (first, second) = if has(&home, "a") {
+    let (first, second) = if home.has("a") {
         ("a", "b")
     } else {
         ("b", "a")
     };
-    assert!(home.read("f") == format!("from {first}\n") && !has(&home, second));
+    assert!(home.read("f") == format!("from {first}\n") && !home.has(second));
     let (bundle, requests) = (bundles(&home).remove(0), mock.requests().len());
     assert!(
         home.read(bundle.join("task.patch"))
@@ -193,7 +194,7 @@ fn an_unmerged_conflict_blocks_with_nothing_half_patched_until_the_user_merges_i
     home.write("f", "by hand\n");
     fs::remove_dir_all(bundle).unwrap();
     home.run(&EXECUTE).success();
-    assert!(home.read("f") == "by hand\n" && has(&home, second));
+    assert!(home.read("f") == "by hand\n" && home.has(second));
     assert_eq!(mock.requests().len(), requests);
 }
 
@@ -240,9 +241,9 @@ fn without_git_tasks_run_in_turn_and_can_be_rewound() {
     save(&home, &["a c", "b", "c"]);
     home.run(&EXECUTE).success();
     assert_eq!(*order.lock().unwrap(), "bbccaa");
-    assert!(has(&home, "a.txt") && !has(&home, ".git"));
+    assert!(home.has("a.txt") && !home.has(".git"));
     home.run(&["rewind"]).success();
-    assert!(!has(&home, "a.txt") && !has(&home, "b.txt"));
+    assert!(!home.has("a.txt") && !home.has("b.txt"));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::*;
 use crate::support::home::wait_until;
 use crate::support::mock::Stall;
+use crate::support::steps::bash;
 
 #[test]
 fn a_killed_or_interrupted_plan_resumes_and_repeats_nothing() {
@@ -30,7 +31,7 @@ fn a_killed_or_interrupted_plan_resumes_and_repeats_nothing() {
         assert_eq!(home.read("log"), "a\nb\nc\n");
         assert_eq!(requests_of(&mock, "a").len(), 2);
         home.run(&["rewind", &id]).success();
-        assert!(!has(&home, "log"));
+        assert!(!home.has("log"));
     }
 }
 
@@ -54,7 +55,7 @@ fn a_task_that_is_killed_after_its_last_word_is_checked_and_integrated_without_t
     child.wait().unwrap();
     home.write(go, "");
     assert!(home.run(&execute).success().stdout.contains("verified by"));
-    assert!(has(&home, "a.txt") && mock.requests().len() == 2);
+    assert!(home.has("a.txt") && mock.requests().len() == 2);
 }
 
 #[test]
@@ -69,7 +70,7 @@ fn max_auto_tasks_bounds_a_run_and_the_latest_plan_is_the_default() {
     assert_eq!(run.success().rows()[0]["tasks"][1]["tokens"], 220);
     assert_eq!(states(&home), ["done", "done", "waiting"]);
     home.run(&["/run", &older[..8], "--auto"]).success();
-    assert!(has(&home, "old.txt") && !has(&home, "c.txt"));
+    assert!(home.has("old.txt") && !home.has("c.txt"));
 }
 
 #[test]
@@ -109,5 +110,5 @@ fn a_timeout_pauses_the_plan() {
         .failure(124, "timed out");
     stall.release();
     home.run(&EXECUTE).success();
-    assert!(has(&home, "a.txt"));
+    assert!(home.has("a.txt"));
 }

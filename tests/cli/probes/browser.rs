@@ -4,9 +4,11 @@ use std::net::TcpListener;
 
 use serde_json::json;
 
-use super::{Bench, assert_holds, call, html, redirect, site};
+use super::{call, html, redirect, site};
+use crate::support::bench::Bench;
 use crate::support::home::wait_until;
-use crate::support::mock::{Api, Step};
+use crate::support::mock::Step;
+use crate::support::output::{assert_holds, assert_holds_all};
 
 fn open(url: &str) -> Step {
     call("browser_open", json!({"url": url}))
@@ -19,25 +21,25 @@ fn click(selector: &str) -> Step {
 #[test]
 fn a_missing_browser_or_page_is_explained() {
     let (bench, site) = (
-        Bench::new(Api::Chat, "browser = \"no-such-browser\"\n"),
+        Bench::with_settings("browser = \"no-such-browser\"\n"),
         site([]),
     );
     let results = bench.turn(
         &["--auto"],
         [open(&site.origin()), click("a"), open("chrome://version")],
     );
-    assert_holds(
+    assert_holds_all(
         &results[0],
         &["no-such-browser is not on PATH", "`browser` setting"],
     );
-    assert_holds(&results[1], &["no such page is open"]);
-    assert_holds(&results[2], &["not an http or https address"]);
+    assert_holds(&results[1], "no such page is open");
+    assert_holds(&results[2], "not an http or https address");
 }
 
 #[test]
 #[ignore = "needs chromium, python3 and Linux namespaces"]
 fn under_auto_the_agent_starts_a_server_fills_its_form_and_reads_the_result() {
-    let bench = Bench::plain();
+    let bench = Bench::default();
     bench.write("server.py", include_str!("form_server.py"));
     // The port is taken on the host, so only a server in the sandbox's network can answer.
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -67,8 +69,8 @@ fn under_auto_the_agent_starts_a_server_fills_its_form_and_reads_the_result() {
             call("process_logs", json!({"id": "p1"})),
         ],
     );
-    assert_holds(&results[1], &["200 OK", "Send"]);
-    assert_holds(
+    assert_holds_all(&results[1], &["200 OK", "Send"]);
+    assert_holds_all(
         &results[2],
         &[
             "Page 1: Order",
@@ -76,9 +78,9 @@ fn under_auto_the_agent_starts_a_server_fills_its_form_and_reads_the_result() {
             "of Small | Large",
         ],
     );
-    assert_holds(&results[5], &["Thanks, Zoë \"Z\": size l"]);
-    assert_holds(&results[8], &["Thanks, Ada: size s"]);
-    assert_holds(&results[9], &["POST /"]);
+    assert_holds(&results[5], "Thanks, Zoë \"Z\": size l");
+    assert_holds(&results[8], "Thanks, Ada: size s");
+    assert_holds(&results[9], "POST /");
     assert!(
         bench
             .mock
@@ -99,7 +101,7 @@ fn errors_dialogs_and_further_pages_are_reported() {
         <button onclick=\"confirm('Sure?') && fetch('/data').then(r => r.text()).then(t => out.innerText = t)\">Load</button>
         <a href=/data target=_blank>More</a><button disabled>Off</button><p id=out></p><img src=/none.png>";
     let site = site([("/", html(page)), ("/data", html("from the server"))]);
-    let results = Bench::plain().turn(
+    let results = Bench::default().turn(
         &["--auto"],
         [
             open(&site.origin()),
@@ -118,7 +120,7 @@ fn errors_dialogs_and_further_pages_are_reported() {
             call("browser_list", json!({})),
         ],
     );
-    assert_holds(
+    assert_holds_all(
         &results[0],
         &[
             "console error: bad 7",
@@ -126,13 +128,13 @@ fn errors_dialogs_and_further_pages_are_reported() {
             "404",
         ],
     );
-    assert_holds(&results[1], &["from the server", "accepted confirm: Sure?"]);
-    assert_holds(&results[2], &["it is disabled"]);
-    assert_holds(&results[3], &["2 elements match"]);
-    assert_holds(&results[5], &["Page 2:", "from the server"]);
-    assert_holds(&results[6], &["Page 1: App", "Page 2:"]);
-    assert_holds(&results[8], &["Page 1: App", "from the server"]);
-    assert_holds(&results[10], &["No page is open"]);
+    assert_holds_all(&results[1], &["from the server", "accepted confirm: Sure?"]);
+    assert_holds(&results[2], "it is disabled");
+    assert_holds(&results[3], "2 elements match");
+    assert_holds_all(&results[5], &["Page 2:", "from the server"]);
+    assert_holds_all(&results[6], &["Page 1: App", "Page 2:"]);
+    assert_holds_all(&results[8], &["Page 1: App", "from the server"]);
+    assert_holds(&results[10], "No page is open");
 }
 
 #[test]
@@ -149,7 +151,7 @@ fn a_page_reaches_only_the_hosts_and_files_that_are_allowed() {
         elsewhere.replace("http", "ws")
     );
     let first = site([("/", html(&page)), ("/away", redirect(&elsewhere))]);
-    let bench = Bench::plain();
+    let bench = Bench::default();
     bench.write(".env", "document.title = 'leaked'");
     bench.write("app.js", "document.body.append('script ran')");
     bench.write(
@@ -169,15 +171,15 @@ fn a_page_reaches_only_the_hosts_and_files_that_are_allowed() {
             click("Keys"),
         ],
     );
-    assert_holds(
+    assert_holds_all(
         &results[0],
         &[
             "\nall refused",
             &format!("blocked {elsewhere}/image: it needs approval"),
         ],
     );
-    assert_holds(&results[1], &[&format!("blocked {elsewhere}/")]);
-    assert_holds(&results[2], &["script ran", ".env: it needs approval"]);
+    assert_holds_all(&results[1], &[&format!("blocked {elsewhere}/")]);
+    assert_holds_all(&results[2], &["script ran", ".env: it needs approval"]);
     assert!(!results.concat().contains("leaked"), "{results:#?}");
     assert_eq!(other.connections(), 0);
 }

@@ -7,8 +7,10 @@ use kimbho::tool::extra::patch::hunks::apply;
 use kimbho::tool::extra::patch::parse::{Action, parse};
 use serde_json::json;
 
-use super::{Bench, assert_holds, call};
-use crate::support::mock::{Api, Step, tool_names};
+use super::call;
+use crate::support::bench::Bench;
+use crate::support::mock::{Step, tool_names};
+use crate::support::output::{assert_holds, assert_holds_all};
 
 fn patch(sections: &str) -> Step {
     call(
@@ -31,7 +33,7 @@ fn patched(content: &[u8], hunks: &str) -> Result<Vec<u8>, String> {
 
 #[test]
 fn files_are_added_updated_moved_and_deleted_and_can_be_rewound() {
-    let bench = Bench::plain();
+    let bench = Bench::default();
     for (path, content) in [("a", "one\ntwo\n"), ("run.sh", "old\n"), ("gone", "bye\n")] {
         bench.write(path, content);
     }
@@ -67,7 +69,7 @@ fn files_are_added_updated_moved_and_deleted_and_can_be_rewound() {
 
 #[test]
 fn a_patch_that_fails_anywhere_changes_nothing() {
-    let bench = Bench::new(Api::Chat, "[permission.edit]\n\"locked\" = \"deny\"\n");
+    let bench = Bench::with_settings("[permission.edit]\n\"locked\" = \"deny\"\n");
     bench.write("a", "one\n");
     bench.write("b", "two\n");
     let faults = [
@@ -89,7 +91,7 @@ fn a_patch_that_fails_anywhere_changes_nothing() {
         faults.map(|(bad, _)| patch(&format!("{good}{bad}"))),
     );
     for (result, (_, cause)) in results.iter().zip(faults) {
-        assert_holds(result, &[cause]);
+        assert_holds_all(result, &[cause]);
     }
     assert_eq!([bench.read("a"), bench.read("b")], ["one\n", "two\n"]);
     assert!(!bench.has("a-folder"));
@@ -97,12 +99,12 @@ fn a_patch_that_fails_anywhere_changes_nothing() {
 
 #[test]
 fn a_file_that_changed_since_it_was_read_is_not_deleted() {
-    let bench = Bench::plain();
+    let bench = Bench::default();
     bench.write("a", "one\n");
     bench.turn(&["--auto"], [Step::call("read", json!({"path": "a"}))]);
     bench.write("a", "the user's work\n");
     let results = bench.turn(&["--auto", "--continue"], [patch("*** Delete File: a\n")]);
-    assert_holds(&results[1], &["changed since"]);
+    assert_holds(&results[0], "changed since");
     assert!(bench.has("a"));
 }
 
@@ -114,7 +116,7 @@ fn it_is_offered_directly_only_to_models_trained_on_it_that_may_edit() {
         (&["-m", "mock/gpt-5", "--disallowed-tools", "edit"], false),
     ];
     for (flags, is_offered) in cases {
-        let bench = Bench::new(Api::Chat, "providers.mock.models.gpt-5.context = 100000\n");
+        let bench = Bench::with_settings("providers.mock.models.gpt-5.context = 100000\n");
         bench.turn(flags, []);
         let names = tool_names(&bench.mock.last_request());
         assert_eq!(
@@ -128,7 +130,7 @@ fn it_is_offered_directly_only_to_models_trained_on_it_that_may_edit() {
 #[test]
 fn each_patched_file_is_formatted() {
     let formatter = "[formatter.own]\nextensions = ['.txt']\ncommand = ['tr', 'a-z', 'A-Z']\nstdin = true\ntimeout = 100\n";
-    let bench = Bench::new(Api::Chat, formatter);
+    let bench = Bench::with_settings(formatter);
     bench.write("a.txt", "one\n");
     bench.turn(
         &["--auto"],

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use super::{Bench, assert_holds};
-use crate::support::mock::{Api, Stall, Step, tool_names, tool_results, whole_text};
-use crate::tui::pty::Pty;
+use crate::support::bench::Bench;
+use crate::support::mock::{Stall, Step, tool_names, tool_results, whole_text};
+use crate::support::output::{assert_holds, assert_holds_all};
+use crate::support::pty::Pty;
 
 fn findings() -> Step {
     let low = json!({"file": "a.py", "line": 9, "severity": "low", "message": "Untested"});
@@ -20,7 +21,7 @@ fn commit(bench: &Bench, path: &str, content: &str) {
 
 #[test]
 fn uncommitted_work_is_reviewed_without_its_secrets() {
-    let bench = Bench::plain();
+    let bench = Bench::default();
     commit(&bench, ".env", "A=1\n");
     commit(&bench, "a.py", "old = 1\n");
     let token = format!("ghp_{}", "a1B2c3D4e5F6".repeat(3));
@@ -37,9 +38,9 @@ fn uncommitted_work_is_reviewed_without_its_secrets() {
         run.stdout
             .starts_with("b.py:2: high: Divides by zero\na.py:9: low: Untested\n2 findings")
     );
-    assert_holds(&run.stderr, &[".env, private/notes"]);
+    assert_holds(&run.stderr, ".env, private/notes");
     let sent = whole_text(&bench.mock.last_request());
-    assert_holds(
+    assert_holds_all(
         &sent,
         &["-old = 1", "+new = ", "+untracked = 1", "arithmetic"],
     );
@@ -48,7 +49,7 @@ fn uncommitted_work_is_reviewed_without_its_secrets() {
 
 #[test]
 fn a_branch_or_a_commit_is_reviewed() {
-    let bench = Bench::plain();
+    let bench = Bench::default();
     commit(&bench, "a", "at-root\n");
     bench.git(&["checkout", "-qb", "feature"]);
     commit(&bench, "b", "at-first\n");
@@ -65,7 +66,7 @@ fn a_branch_or_a_commit_is_reviewed() {
     ];
     for (arguments, wanted) in cases {
         bench.mock.push([Step::text(r#"{"findings": []}"#)]);
-        assert_holds(&bench.run(arguments).success().stdout, &["0 findings"]);
+        assert_holds(&bench.run(arguments).success().stdout, "0 findings");
         let sent = whole_text(&bench.mock.last_request());
         let mut shown = vec!["root", "first", "second", "disk"];
         shown.retain(|name| sent.contains(&format!("+at-{name}")));
@@ -78,7 +79,7 @@ fn a_branch_or_a_commit_is_reviewed() {
 
 #[test]
 fn the_reviewer_cannot_write_and_a_bad_report_goes_back() {
-    let bench = Bench::plain();
+    let bench = Bench::default();
     bench.write("a.py", "x\n");
     let touch = Step::call("bash", json!({"command": "touch made"}));
     bench
@@ -91,7 +92,7 @@ fn the_reviewer_cannot_write_and_a_bad_report_goes_back() {
         json!({"file": "b.py", "line": 2, "severity": "high", "message": "Divides by zero"})
     );
     let request = bench.mock.last_request();
-    assert_holds(&tool_results(&request)[0], &["Denied"]);
+    assert_holds(&tool_results(&request)[0], "Denied");
     assert!(!bench.has("made") && !tool_names(&request).contains(&"edit".into()));
 
     bench.mock.push(vec![Step::text("Looks fine!"); 3]);
@@ -103,26 +104,26 @@ fn the_reviewer_cannot_write_and_a_bad_report_goes_back() {
 
 #[test]
 fn no_change_costs_no_request_and_a_large_one_is_reviewed_in_parts() {
-    let bench = Bench::new(Api::Chat, "");
+    let bench = Bench::default();
     bench.configure(&bench.mock.config_with_context(30_000));
     assert_holds(
         &bench.run(&["review"]).success().stderr,
-        &["nothing to review"],
+        "nothing to review",
     );
     assert!(bench.mock.requests().is_empty());
 
     let lines: String = (0..4000).map(|number| format!("line {number}\n")).collect();
     bench.write("long.txt", &lines);
     bench.mock.push([findings(), findings()]);
-    assert_eq!(bench.run(&["review", "--json"]).success().rows().len(), 4);
+    assert_eq!(bench.rows(&["review"]).len(), 4);
     let sent: Vec<String> = bench.mock.requests().iter().map(whole_text).collect();
     assert_eq!(sent.concat().matches("+line ").count(), 4000);
-    assert_holds(&sent[1], &["part 2 of 2", "b/long.txt"]);
+    assert_holds_all(&sent[1], &["part 2 of 2", "b/long.txt"]);
 }
 
 #[test]
 fn a_review_keeps_to_the_limits_of_steps_and_time() {
-    let (bench, stall) = (Bench::plain(), Stall::default());
+    let (bench, stall) = (Bench::default(), Stall::default());
     bench.write("a.py", "x\n");
     bench
         .mock
@@ -141,7 +142,7 @@ fn a_review_keeps_to_the_limits_of_steps_and_time() {
 
 #[test]
 fn escape_stops_a_review_in_the_interface_and_the_next_one_runs() {
-    let (bench, stall) = (Bench::plain(), Stall::default());
+    let (bench, stall) = (Bench::default(), Stall::default());
     bench.write("a.py", "x\n");
     bench.mock.push([findings().stalled(&stall), findings()]);
     let pty = Pty::ready(&bench, &[]);

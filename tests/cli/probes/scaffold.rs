@@ -2,21 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::{Bench, assert_holds, call};
+use super::call;
+use crate::support::bench::Bench;
 use crate::support::home::Run;
+use crate::support::output::assert_holds;
 
 #[test]
 fn every_template_is_listed_and_written_under_the_folders_name() {
-    let bench = Bench::plain();
-    let templates = bench.run(&["scaffold", "--json"]).success().rows();
+    let bench = Bench::default();
+    let templates = bench.rows(&["scaffold"]);
     assert_eq!(templates.len(), 4);
     for name in templates.iter().map(|row| row["name"].as_str().unwrap()) {
         let folder = format!("{name}/My \"Shop\"");
-        for row in bench
-            .run(&["scaffold", name, &folder, "--json"])
-            .success()
-            .rows()
-        {
+        for row in bench.rows(&["scaffold", name, &folder]) {
             let path = row["path"].as_str().unwrap();
             let text = bench.read(path);
             assert!(!text.is_empty() && !text.contains("{{name}}"), "{path}");
@@ -29,7 +27,7 @@ fn every_template_is_listed_and_written_under_the_folders_name() {
                 .read(format!("{folder}/README.md"))
                 .starts_with("# my-shop\n")
         );
-        assert!(bench.has(&format!("{folder}/.gitignore")));
+        assert!(bench.has(format!("{folder}/.gitignore")));
     }
     bench
         .run(&["scaffold", "static-landng"])
@@ -38,7 +36,7 @@ fn every_template_is_listed_and_written_under_the_folders_name() {
 
 #[test]
 fn nothing_is_written_if_anything_would_be_overwritten() {
-    let bench = Bench::plain();
+    let bench = Bench::default();
     bench.write("styles.css", "mine");
     std::os::unix::fs::symlink("nowhere", bench.project.join("README.md")).unwrap();
     bench
@@ -56,14 +54,14 @@ fn the_tool_needs_the_edit_permission_and_can_be_rewound() {
             json!({"template": "static-landing", "path": "site"}),
         )]
     };
-    Bench::plain()
+    Bench::default()
         .attempt(&[], scaffold())
         .0
         .failure(1, "needs approval");
 
-    let bench = Bench::plain();
+    let bench = Bench::default();
     let results = bench.turn(&["--allowed-tools", "edit"], scaffold());
-    assert_holds(&results[0], &["Created site/index.html"]);
+    assert_holds(&results[0], "Created site/index.html");
     bench.run(&["rewind", "--last"]).success();
     assert!(!bench.has("site"));
 }
@@ -71,10 +69,10 @@ fn the_tool_needs_the_edit_permission_and_can_be_rewound() {
 #[test]
 #[ignore = "needs npm, and typescript and @types/node under $KIMBHO_TEST_NODE"]
 fn the_command_line_template_builds_and_passes_its_tests() {
-    let bench = Bench::plain();
+    let bench = Bench::default();
     bench.run(&["scaffold", "node-cli-typescript"]).success();
     let packages = std::env::var("KIMBHO_TEST_NODE").unwrap() + "/node_modules";
     std::os::unix::fs::symlink(packages, bench.project.join("node_modules")).unwrap();
     let run = Run::of(bench.program("npm").args(["test", "--no-update-notifier"])).success();
-    assert_holds(&run.stdout, &["pass 1"]);
+    assert_holds(&run.stdout, "pass 1");
 }

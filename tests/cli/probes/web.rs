@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Bench, assert_holds, call, html, redirect, site};
+use super::{call, html, redirect, site};
+use crate::support::bench::Bench;
 use crate::support::mock::{Api, Mock, Step};
+use crate::support::output::{assert_holds, assert_holds_all};
 
 fn fetch(site: &Mock, path: &str) -> Step {
     call("http_fetch", json!({"url": site.origin() + path}))
@@ -20,18 +22,18 @@ fn a_page_arrives_as_markdown_and_is_untrusted() {
         ("/guide", html(page)),
         ("/latin", latin),
     ]);
-    let bench = Bench::plain();
+    let bench = Bench::default();
     let results = bench.turn(
         &["--auto"],
         ["/", "/latin", "/missing"].map(|path| fetch(&site, path)),
     );
-    assert_holds(
+    assert_holds_all(
         &results[0],
         &["200 OK", "/guide", "# Guide", "See [this](/x)."],
     );
     assert!(!results[0].contains("secret"));
-    assert_holds(&results[1], &["café"]);
-    assert_holds(&results[2], &["404 Not Found"]);
+    assert_holds(&results[1], "café");
+    assert_holds(&results[2], "404 Not Found");
     let entries = bench.latest_entries();
     let result = entries.iter().find(|entry| entry["kind"] == "tool_result");
     assert_eq!(result.unwrap()["untrusted"], true);
@@ -59,7 +61,7 @@ fn size_nesting_and_redirects_are_bounded() {
         call("http_fetch", json!({"url": "file:///nothing"})),
     ];
     let steps = paths.map(|path| fetch(&site, path)).into_iter().chain(more);
-    let results = Bench::plain().turn(&["--auto"], steps);
+    let results = Bench::default().turn(&["--auto"], steps);
     let wanted = [
         "go on with offset 40000",
         "only its first 10 MiB",
@@ -73,7 +75,7 @@ fn size_nesting_and_redirects_are_bounded() {
     ];
     assert_eq!(results.len(), wanted.len());
     for (result, wanted) in results.iter().zip(wanted) {
-        assert_holds(result, &[wanted]);
+        assert_holds_all(result, &[wanted]);
     }
 }
 
@@ -82,17 +84,17 @@ fn each_host_needs_permission_and_so_does_a_redirect_to_it() {
     let other = site([("/", html("other"))]);
     let first = site([("/", redirect(&other.origin()))]);
     let allowed = format!("http_fetch({}/*)", first.origin());
-    let results = Bench::plain().turn(&["--allowed-tools", &allowed], [fetch(&first, "/")]);
-    assert_holds(&results[0], &["was not followed", "needs approval"]);
+    let results = Bench::default().turn(&["--allowed-tools", &allowed], [fetch(&first, "/")]);
+    assert_holds_all(&results[0], &["was not followed", "needs approval"]);
 
     let rule = format!(
         "[permission.http_fetch]\n\"{}/*\" = \"deny\"\n",
         other.origin()
     );
-    let results = Bench::new(Api::Chat, &rule).turn(&["--auto"], [fetch(&first, "/")]);
-    assert_holds(&results[0], &["was not followed", "denied"]);
+    let results = Bench::with_settings(&rule).turn(&["--auto"], [fetch(&first, "/")]);
+    assert_holds_all(&results[0], &["was not followed", "denied"]);
 
-    let (run, _) = Bench::plain().attempt(&[], [fetch(&other, "/")]);
+    let (run, _) = Bench::default().attempt(&[], [fetch(&other, "/")]);
     run.failure(1, "needs approval");
     assert_eq!(other.connections(), 0);
 }
@@ -126,8 +128,8 @@ fn a_configured_service_is_searched() {
         let url = service.origin() + "/search";
         let settings =
             format!("[web_search]\nservice = \"{name}\"\nurl = \"{url}\"\napi_key = \"k-1\"\n");
-        let results = Bench::new(Api::Chat, &settings).turn(&["--auto"], [search()]);
-        assert_holds(&results[0], &["Redb\nhttps://redb.invalid/\nA store"]);
+        let results = Bench::with_settings(&settings).turn(&["--auto"], [search()]);
+        assert_holds(&results[0], "Redb\nhttps://redb.invalid/\nA store");
         let request = service.received().remove(0);
         assert!(request.path.starts_with("/search?q=redb+%26+tantivy"));
         assert_eq!(request.headers[header], key);
@@ -141,7 +143,7 @@ fn a_provider_searches_where_it_can() {
         json!({"title": "Redb", "url": "https://redb.invalid/", "uri": "https://redb.invalid/"}),
     );
     for api in Api::ALL {
-        let bench = Bench::new(api, "");
+        let bench = Bench::speaking(api, "");
         let steps = match api {
             Api::Chat => vec![search()],
             Api::Anthropic => vec![
@@ -169,19 +171,16 @@ fn a_provider_searches_where_it_can() {
         };
         let results = bench.turn(&["--auto"], steps);
         if api == Api::Chat {
-            assert_holds(
+            assert_holds_all(
                 &results[0],
                 &["there is no web search", "web_search.service"],
             );
             continue;
         }
-        assert_holds(
-            &results[0],
-            &["It is a store.\n\nRedb\nhttps://redb.invalid/"],
-        );
+        assert_holds(&results[0], "It is a store.\n\nRedb\nhttps://redb.invalid/");
         assert_eq!(results[0].matches("redb.invalid").count(), 1);
         let request = bench.mock.received().into_iter().rev().nth(1).unwrap().body;
-        assert_holds(&request.to_string(), &["redb & tantivy"]);
-        assert_holds(&request["tools"].to_string().to_lowercase(), &["search"]);
+        assert_holds(&request.to_string(), "redb & tantivy");
+        assert_holds(&request["tools"].to_string().to_lowercase(), "search");
     }
 }

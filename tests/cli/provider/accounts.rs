@@ -7,7 +7,7 @@ use kimbho::provider::sign_in::challenge;
 use reqwest::Url;
 use serde_json::json;
 
-use super::{answer, column, preset, run_with};
+use super::{answer, preset, values};
 use crate::support::home::Home;
 use crate::support::mock::{Api, KEY, Mock, Step};
 
@@ -113,17 +113,14 @@ fn the_chosen_organisation_is_billed() {
     mock.route("/profile/balance", answer(json!({"balance": 12.5})));
     home.configure(&mock.provider("kilo"));
     let billed = |variables: &[(&str, &str)]| {
-        run_with(&home, variables, &["run", "go"]).success();
+        home.run_with(variables, &["run", "go"]).success();
         mock.received()
             .pop()
             .unwrap()
             .headers
             .remove("x-kilocode-organizationid")
     };
-    assert_eq!(
-        column(&home.run(&["/teams", "--json"]).success().rows(), "id"),
-        ["personal", "org-1"]
-    );
+    assert_eq!(values(&home.rows(&["/teams"]), "id"), ["personal", "org-1"]);
     home.run(&["/teams", "nobody"])
         .failure(2, "no organisation called");
     home.run(&["/teams", "acme"]).success();
@@ -153,7 +150,7 @@ fn an_organisation_in_the_environment_goes_with_a_provider_that_only_its_key_cho
         ("OPENAI_BASE_URL", &mock.base_url()),
         ("KIMBHO_ORG_ID", "org-3"),
     ];
-    run_with(&home, &variables, &["run", "go"]).success();
+    home.run_with(&variables, &["run", "go"]).success();
     assert_eq!(mock.received()[0].headers["openai-organization"], "org-3");
 }
 
@@ -179,7 +176,9 @@ fn an_address_is_taken_as_servers_announce_it() {
 fn the_profile_names_no_organisation_that_requests_do_not_carry() {
     let (home, mock) = (Home::default(), Mock::start(Api::Chat, []));
     home.configure(&mock.config());
-    let run = run_with(&home, &[("KIMBHO_ORG_ID", "acme")], &["/profile"]).success();
+    let run = home
+        .run_with(&[("KIMBHO_ORG_ID", "acme")], &["/profile"])
+        .success();
     assert!(
         run.stdout.contains("mock") && !run.stdout.contains("acme"),
         "{run:?}"

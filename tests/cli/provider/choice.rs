@@ -3,7 +3,7 @@
 use kimbho::provider::preset;
 use serde_json::json;
 
-use super::{answer, column, run_with, scripted};
+use super::{answer, values, with_notes};
 use crate::support::home::Home;
 use crate::support::mock::{Api, KEY, Mock, Step};
 
@@ -12,7 +12,8 @@ const TWO: &str = "providers.first.api = 'echo'\nproviders.first.models.alpha = 
 
 #[track_caller]
 fn chosen(home: &Home, variables: &[(&str, &str)], args: &[&str]) -> String {
-    let rows = run_with(home, variables, &[&["/model", "--json"], args].concat())
+    let rows = home
+        .run_with(variables, &[&["/model", "--json"], args].concat())
         .success()
         .rows();
     rows[0]["model"].as_str().unwrap().to_owned()
@@ -75,7 +76,7 @@ fn three_variables_are_enough_for_any_compatible_server() {
         ("KIMBHO_API_KEY", KEY),
         ("KIMBHO_MODEL", "maker/model"),
     ];
-    run_with(&home, &variables, &["run", "go"]).success();
+    home.run_with(&variables, &["run", "go"]).success();
     assert_eq!(mock.last_request()["model"], "maker/model");
 }
 
@@ -85,13 +86,7 @@ fn disabled_providers_are_neither_listed_nor_used() {
     home.configure(&format!(
         "enabled_providers = ['first', 'Second']\ndisabled_providers = ['first']\n{TWO}"
     ));
-    assert_eq!(
-        column(
-            &home.run(&["providers", "list", "--json"]).success().rows(),
-            "id"
-        ),
-        ["second"]
-    );
+    assert_eq!(values(&home.rows(&["providers", "list"]), "id"), ["second"]);
     assert_eq!(
         chosen(&home, &[("OPENAI_API_KEY", KEY)], &[]),
         "second/beta"
@@ -119,7 +114,7 @@ fn a_provider_is_added_used_tested_and_removed() {
     ];
     home.run(&add).success();
     home.run(&add).failure(1, "exists already");
-    let run = |args: &[&str]| run_with(&home, &[("LAN", KEY)], args);
+    let run = |args: &[&str]| home.run_with(&[("LAN", KEY)], args);
     run(&["providers", "use", "lmstudio-lan"]).success();
     assert!(
         run(&["providers", "test"])
@@ -178,7 +173,7 @@ fn a_role_follows_the_main_model_until_it_is_given_its_own() {
     let home = Home::default();
     home.configure(&format!("model = 'first/alpha'\n{TWO}"));
     let models = |args: &[&str]| {
-        column(
+        values(
             &home
                 .run(&[&["brains", "list", "--json"], args].concat())
                 .success()
@@ -217,7 +212,7 @@ fn a_role_follows_the_main_model_until_it_is_given_its_own() {
 
 #[test]
 fn the_coders_brain_does_the_coding() {
-    let (home, mock) = scripted(Api::Chat, []);
+    let (home, mock) = with_notes(Api::Chat, []);
     let run = home
         .run(&["run", "-c", "brains.coder.providerId=\"echo\"", "plum"])
         .success();

@@ -7,13 +7,13 @@ use kimbho::provider::{Failure, Progress, Request};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use super::{Direct, answer, read_notes, scripted, user};
+use super::{Direct, answer, read_notes, user, with_notes};
 use crate::support::mock::{Api, Mock, Stall, Step, messages, whole_text};
 
 #[test]
 fn a_stream_that_always_breaks_off_is_retried_and_then_fails() {
     for api in Api::ALL {
-        let (home, mock) = scripted(api, vec![Step::text("half").cut(); 3]);
+        let (home, mock) = with_notes(api, vec![Step::text("half").cut(); 3]);
         mock.push(vec![Step::raw(""); 10]);
         home.run(&["run", "go"]).failure(1, "attempt 6 of 6");
         assert_eq!(mock.requests().len(), 6);
@@ -28,7 +28,7 @@ fn a_stream_that_always_breaks_off_is_retried_and_then_fails() {
 #[test]
 fn an_error_inside_a_stream_is_retried_and_only_the_good_attempt_is_kept() {
     for api in Api::ALL {
-        let (home, mock) = scripted(
+        let (home, mock) = with_notes(
             api,
             [
                 Step::text("wrong").overloaded(),
@@ -69,7 +69,7 @@ fn silence_past_the_idle_limit_is_retried() {
 
 #[test]
 fn a_rate_limit_is_waited_out_visibly_and_can_be_interrupted() {
-    let (home, mock) = scripted(
+    let (home, mock) = with_notes(
         Api::Chat,
         [Step::error(429, "slow down").with_header("retry-after", "110")],
     );
@@ -127,7 +127,7 @@ fn a_long_rate_limit_stops_at_once_and_gives_the_reset_time() {
             .into_iter()
             .zip(["86400", "1e30", "Fri, 01 Jan 2100 00:00:00 GMT", "600"])
     {
-        let (home, mock) = scripted(
+        let (home, mock) = with_notes(
             api,
             [Step::error(429, "later").with_header("retry-after", wait)],
         );
@@ -142,7 +142,7 @@ fn a_long_rate_limit_stops_at_once_and_gives_the_reset_time() {
 #[test]
 fn an_outage_is_given_up_and_a_fallback_takes_over_visibly() {
     for api in Api::ALL {
-        let (home, mock) = scripted(api, vec![Step::error(503, "down"); 12]);
+        let (home, mock) = with_notes(api, vec![Step::error(503, "down"); 12]);
         home.run(&["run", "go"]).failure(1, "HTTP 503: down");
         assert_eq!(mock.requests().len(), 6);
         let spare = Mock::start(Api::Chat, [Step::text("spare's answer")]);
@@ -211,7 +211,7 @@ fn an_overflow_is_compacted_and_sent_again_in_each_format() {
             Step::text("SUMMARY"),
             Step::text("done"),
         ];
-        let (home, mock) = scripted(api, steps);
+        let (home, mock) = with_notes(api, steps);
         home.run(&["run", "one"]).success();
         assert_eq!(
             home.run(&["run", "--continue", "two"]).success().stdout,
@@ -274,7 +274,7 @@ fn what_no_retry_can_cure_fails_at_once_with_the_cause_and_the_fix_on_one_line()
             "broken",
         ),
     ];
-    let (home, mock) = scripted(Api::Chat, []);
+    let (home, mock) = with_notes(Api::Chat, []);
     for (sent, (step, cause, fix)) in (1..).zip(cases) {
         mock.push([step]);
         let run = home.run(&["run", "go"]).failure(1, cause);
@@ -295,7 +295,7 @@ fn a_server_that_is_not_running_is_named_at_once() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let address = socket.local_addr().unwrap();
-    let (home, _mock) = scripted(Api::Chat, []);
+    let (home, _mock) = with_notes(Api::Chat, []);
     let setting = format!("providers.mock.base_url=http://user:hunter2@{address}/v1");
     let run = home
         .run(&["run", "--config", &setting, "go"])
@@ -323,7 +323,7 @@ fn a_form_that_the_server_refuses_is_avoided_from_then_on() {
         ),
     ];
     for (refusal, field) in cases {
-        let (home, mock) = scripted(
+        let (home, mock) = with_notes(
             Api::Chat,
             [Step::error(400, refusal), read_notes(), Step::text("done")],
         );
@@ -364,7 +364,7 @@ fn a_template_that_needs_alternating_roles_gets_them() {
 fn a_proxy_that_is_not_running_is_blamed_in_place_of_the_server() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let (home, _mock) = scripted(Api::Chat, []);
+    let (home, _mock) = with_notes(Api::Chat, []);
     let setting = "providers.mock.base_url=https://model.invalid/v1";
     let output = home
         .command(&[

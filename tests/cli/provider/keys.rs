@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use super::{column, preset, run_with, scripted};
+use super::{preset, values, with_notes};
 use crate::support::home::{Home, Run};
 use crate::support::mock::{Api, KEY, Mock, Step, tool_results};
 
@@ -21,7 +21,7 @@ fn got_a_key(mock: &Mock) -> bool {
 
 #[test]
 fn a_saved_key_is_private_is_used_and_can_be_removed() {
-    let (home, mock) = scripted(Api::Chat, [Step::text("done")]);
+    let (home, mock) = with_notes(Api::Chat, [Step::text("done")]);
     home.configure(&keyless(&mock));
     let login = home
         .run_with_input(&["auth", "login", "mock"], format!("\u{feff} {KEY}\r\n"))
@@ -35,7 +35,7 @@ fn a_saved_key_is_private_is_used_and_can_be_removed() {
         home.run(&["run", "go"]).success(),
         home.run(&["auth", "list", "--json"]).success(),
     );
-    assert_eq!(column(&list.rows(), "provider"), ["mock"]);
+    assert_eq!(values(&list.rows(), "provider"), ["mock"]);
     assert!(!format!("{login:?}{run:?}{list:?}{:?}", home.latest_entries()).contains(KEY));
     home.run(&["/logout"]).success();
     assert!(!home.read(file).contains(KEY));
@@ -45,7 +45,7 @@ fn a_saved_key_is_private_is_used_and_can_be_removed() {
 
 #[test]
 fn a_saved_key_does_not_follow_its_provider_to_another_address() {
-    let (home, mock) = scripted(Api::Chat, []);
+    let (home, mock) = with_notes(Api::Chat, []);
     home.configure(&keyless(&mock));
     home.run_with_input(&["auth", "login", "mock"], KEY)
         .success();
@@ -57,7 +57,7 @@ fn a_saved_key_does_not_follow_its_provider_to_another_address() {
 
 #[test]
 fn a_damaged_key_file_is_named_but_neither_quoted_nor_replaced() {
-    let (home, mock) = scripted(Api::Chat, []);
+    let (home, mock) = with_notes(Api::Chat, []);
     home.configure(&keyless(&mock));
     let (file, damaged) = (
         home.kimbho.join("data/credentials.toml"),
@@ -80,8 +80,9 @@ fn a_damaged_key_file_is_named_but_neither_quoted_nor_replaced() {
 #[test]
 fn a_key_that_the_server_quotes_is_not_shown() {
     for api in Api::ALL {
-        let (home, _mock) = scripted(api, []);
-        let run = run_with(&home, &[("KIMBHO_API_KEY", "wrong-key-99")], &["run", "go"])
+        let (home, _mock) = with_notes(api, []);
+        let run = home
+            .run_with(&[("KIMBHO_API_KEY", "wrong-key-99")], &["run", "go"])
             .failure(1, "provided: [key]");
         assert!(!format!("{run:?}{:?}", home.latest_entries()).contains("wrong-key-99"));
     }
@@ -91,7 +92,7 @@ fn a_key_that_the_server_quotes_is_not_shown() {
 fn a_redirect_is_followed_only_within_one_origin() {
     let other = Mock::start(Api::Anthropic, []);
     let moved = |to: String| Step::http(307, "").with_header("location", &to);
-    let (home, mock) = scripted(
+    let (home, mock) = with_notes(
         Api::Anthropic,
         [moved(format!("{}/messages", other.base_url()))],
     );
@@ -110,7 +111,8 @@ fn a_vendors_key_is_enough_to_start_and_goes_to_no_lookalike() {
     ];
     for (id, variable, api) in cases {
         let (home, mock) = (Home::default(), Mock::start(api, [Step::text("done")]));
-        let chosen = run_with(&home, &[(variable, KEY)], &["/model", "--json"])
+        let chosen = home
+            .run_with(&[(variable, KEY)], &["/model", "--json"])
             .success()
             .rows();
         assert_eq!(chosen[0]["provider"], id);
@@ -119,15 +121,11 @@ fn a_vendors_key_is_enough_to_start_and_goes_to_no_lookalike() {
             "{}providers.copy.preset = \"{id}\"\n",
             preset("copy", &mock, "/v1")
         ));
-        run_with(
-            &home,
-            &[(variable, KEY)],
-            &["run", "-m", "copy/model", "go"],
-        )
-        .failure(1, "refused the key");
+        home.run_with(&[(variable, KEY)], &["run", "-m", "copy/model", "go"])
+            .failure(1, "refused the key");
         assert!(!got_a_key(&mock));
         home.configure(&preset(id, &mock, "/v1"));
-        run_with(&home, &[(variable, KEY)], &["run", "go"]).success();
+        home.run_with(&[(variable, KEY)], &["run", "go"]).success();
     }
 }
 
@@ -141,23 +139,24 @@ fn a_vendors_address_variable_goes_with_its_key() {
         ("ANTHROPIC_API_KEY", KEY),
         ("ANTHROPIC_BASE_URL", &mock.origin()),
     ];
-    let providers = run_with(&home, &variables, &["providers", "list", "--json"])
+    let providers = home
+        .run_with(&variables, &["providers", "list", "--json"])
         .success()
         .rows();
     assert_eq!(providers[0]["base_url"], mock.base_url());
-    run_with(&home, &variables, &["run", "go"]).success();
+    home.run_with(&variables, &["run", "go"]).success();
 }
 
 #[test]
 fn the_top_level_key_stays_with_its_provider_when_the_model_changes() {
-    let (home, mock) = scripted(Api::Chat, [Step::text("done")]);
+    let (home, mock) = with_notes(Api::Chat, [Step::text("done")]);
     let other = Mock::start(Api::Chat, []);
     home.configure(&format!(
         "{}{}",
         keyless(&mock),
         preset("other", &other, "/v1")
     ));
-    let run = |args: &[&str]| run_with(&home, &[("KIMBHO_API_KEY", KEY)], args);
+    let run = |args: &[&str]| home.run_with(&[("KIMBHO_API_KEY", KEY)], args);
     run(&["run", "go"]).success();
     run(&["run", "-m", "other/model", "go"]).failure(1, "refused the key");
     home.write(".kimbho/config.toml", "model = \"other/model\"\n");
@@ -170,7 +169,7 @@ fn the_top_level_key_stays_with_its_provider_when_the_model_changes() {
 
 #[test]
 fn a_key_command_runs_once_and_again_when_its_key_has_expired() {
-    let (home, mock) = scripted(
+    let (home, mock) = with_notes(
         Api::Chat,
         [
             super::read_notes(),
@@ -193,7 +192,7 @@ fn a_key_command_runs_once_and_again_when_its_key_has_expired() {
 
 #[test]
 fn variables_in_keys_and_headers_are_expanded_on_use_and_kept_from_commands() {
-    let (home, mock) = scripted(
+    let (home, mock) = with_notes(
         Api::Chat,
         [
             Step::call("bash", json!({"command": "env"})),
@@ -204,7 +203,7 @@ fn variables_in_keys_and_headers_are_expanded_on_use_and_kept_from_commands() {
     home.configure(&format!("{}{settings}", keyless(&mock)));
     home.run(&["providers", "list"]).success();
     home.run(&["run", "go"]).failure(1, "FIRST is not set");
-    run_with(&home, &[("FIRST", KEY), ("SECOND", "a\nb")], &["run", "go"])
+    home.run_with(&[("FIRST", KEY), ("SECOND", "a\nb")], &["run", "go"])
         .failure(1, "X-Team header");
     let variables = [
         ("FIRST", KEY),
@@ -212,7 +211,8 @@ fn variables_in_keys_and_headers_are_expanded_on_use_and_kept_from_commands() {
         ("GROQ_API_KEY", "groq-hidden"),
         ("PLAIN", "visible"),
     ];
-    run_with(&home, &variables, &["run", "--yolo", "go"]).success();
+    home.run_with(&variables, &["run", "--yolo", "go"])
+        .success();
     assert_eq!(mock.received()[0].headers["x-team"], "team blue-hidden");
     let printed = &tool_results(&mock.last_request())[0];
     assert!(
@@ -223,7 +223,7 @@ fn variables_in_keys_and_headers_are_expanded_on_use_and_kept_from_commands() {
 
 #[test]
 fn a_proxy_is_used_except_for_this_machine() {
-    let (home, mock) = scripted(Api::Chat, [Step::text("direct")]);
+    let (home, mock) = with_notes(Api::Chat, [Step::text("direct")]);
     let proxy = Mock::start(Api::Chat, []);
     let variables = [("HTTP_PROXY", proxy.origin())];
     Run::of(home.command(&["run", "go"]).envs(variables.clone())).success();
@@ -248,7 +248,7 @@ fn a_proxy_is_used_except_for_this_machine() {
 #[cfg(target_os = "linux")]
 #[test]
 fn the_keyring_gets_the_key_through_stdin_and_the_file_does_not_hold_it() {
-    let (home, mock) = scripted(Api::Chat, [Step::text("done")]);
+    let (home, mock) = with_notes(Api::Chat, [Step::text("done")]);
     home.configure(&keyless(&mock));
     // `sh` reads these scripts, since a file that was just written cannot safely be executed.
     fs::create_dir(home.base.join("bin")).unwrap();
@@ -273,11 +273,12 @@ fn the_keyring_gets_the_key_through_stdin_and_the_file_does_not_hold_it() {
             .stdin(typed),
     )
     .success();
-    run_with(&home, &[("PATH", &path)], &["run", "go"]).success();
+    home.run_with(&[("PATH", &path)], &["run", "go"]).success();
     assert!(
         !(home.read(home.kimbho.join("data/credentials.toml")) + &home.read("../arguments"))
             .contains(KEY)
     );
-    run_with(&home, &[("PATH", &path)], &["auth", "logout", "mock"]).success();
+    home.run_with(&[("PATH", &path)], &["auth", "logout", "mock"])
+        .success();
     assert!(!home.base.join("vault").exists());
 }

@@ -11,19 +11,18 @@ mod sdk;
 mod streams;
 mod usage;
 
-use kimbho::app::App;
-use kimbho::config::{Overrides, Paths};
 use kimbho::provider::{Failure, Message, Model, Progress, Request};
 use kimbho_store::Reply;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::support::home::{Home, Run};
+use crate::support::bench::served_by;
+use crate::support::home::Home;
 use crate::support::mock::{Api, Mock, Step};
+use crate::support::steps::read;
 
 /// A project with `notes.txt`, and a model that follows `steps`.
-fn scripted(api: Api, steps: impl IntoIterator<Item = Step>) -> (Home, Mock) {
-    let (home, mock) = (Home::default(), Mock::start(api, steps));
-    home.configure(&mock.config());
+fn with_notes(api: Api, steps: impl IntoIterator<Item = Step>) -> (Home, Mock) {
+    let (home, mock) = served_by(Mock::start(api, steps), "");
     home.write("notes.txt", "the word is plum\n");
     (home, mock)
 }
@@ -34,18 +33,14 @@ fn preset(id: &str, mock: &Mock, path: &str) -> String {
 }
 
 fn read_notes() -> Step {
-    Step::call("read", json!({"path": "notes.txt"}))
+    read("notes.txt")
 }
 
 fn answer(body: Value) -> Step {
     Step::http(200, body.to_string())
 }
 
-fn run_with(home: &Home, variables: &[(&str, &str)], args: &[&str]) -> Run {
-    Run::of(home.command(args).envs(variables.iter().copied()))
-}
-
-fn column(rows: &[Value], key: &str) -> Vec<Value> {
+fn values(rows: &[Value], key: &str) -> Vec<Value> {
     rows.iter().map(|row| row[key].clone()).collect()
 }
 
@@ -67,15 +62,7 @@ impl Direct {
     fn new(settings: &str) -> Self {
         let home = Home::default();
         home.configure(&format!("offline = true\n{settings}"));
-        let folder = |name| home.kimbho.join(name);
-        let paths = Paths {
-            home: home.user.clone(),
-            config: home.kimbho.clone(),
-            data: folder("data"),
-            cache: folder("cache"),
-            models: folder("models"),
-        };
-        let app = App::new(paths, &home.project, Overrides::default()).unwrap();
+        let app = home.app();
         let name = settings
             .lines()
             .find_map(|line| line.strip_prefix("model = "))

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{answer, column, preset, run_with, scripted};
+use super::{answer, preset, values, with_notes};
 use crate::support::home::{Home, Run};
 use crate::support::mock::{Api, KEY, Mock, Step};
 
@@ -26,8 +26,7 @@ fn catalogue() -> Mock {
 /// Downloads are allowed, from `server` alone.
 fn online(home: &Home, server: &Mock, args: &[&str]) -> Run {
     let address = format!("{}/api.json", server.origin());
-    run_with(
-        home,
+    home.run_with(
         &[("KIMBHO_OFFLINE", "0"), ("KIMBHO_CATALOGUE_URL", &address)],
         args,
     )
@@ -58,7 +57,7 @@ fn the_catalogue_is_fetched_on_demand_cached_and_never_while_offline() {
         let rows = online(&home, &server, &["models", "anthropic", "--json"])
             .success()
             .rows();
-        assert_eq!(column(&rows, "id"), ["new", "old", "odd", "mute"]);
+        assert_eq!(values(&rows, "id"), ["new", "old", "odd", "mute"]);
         assert_eq!(
             [
                 &rows[0]["context"],
@@ -147,7 +146,7 @@ fn a_gateways_list_is_searched_limited_and_chosen_from_by_number() {
     home.run(&["models", "favourite", "openrouter/other/model-7"])
         .success();
     assert_eq!(
-        column(&listed(&home, &["--limit", "3"]), "id"),
+        values(&listed(&home, &["--limit", "3"]), "id"),
         ["other/model-7", "anthropic/Claude-2", "anthropic/Claude-0"]
     );
 }
@@ -163,11 +162,11 @@ fn each_formats_own_list_is_read_and_a_repeated_cursor_ends_it() {
         (Api::Gemini, gemini, "pageToken=same"),
         (Api::Anthropic, anthropic, "after_id=listed"),
     ] {
-        let (home, mock) = scripted(api, []);
+        let (home, mock) = with_notes(api, []);
         mock.route("/v1/models", answer(page));
         let rows = listed(&home, &[]);
         assert_eq!(
-            (column(&rows, "id"), &rows[1]["context"]),
+            (values(&rows, "id"), &rows[1]["context"]),
             (vec![json!("model"), json!("listed")], &json!(7000))
         );
         let received = mock.received();

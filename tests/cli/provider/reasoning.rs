@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{read_notes, scripted};
+use super::{read_notes, with_notes};
 use crate::support::home::Home;
 use crate::support::mock::{Api, Mock, Step, assert_extends, messages, tool_results, whole_text};
 
@@ -14,7 +14,7 @@ fn holds_reasoning(request: &Value) -> bool {
 #[test]
 fn reasoning_survives_a_restart_and_is_left_out_for_another_model() {
     for api in Api::ALL {
-        let (home, mock) = scripted(
+        let (home, mock) = with_notes(
             api,
             [
                 read_notes().with_reasoning("Pondering é\n"),
@@ -58,7 +58,7 @@ fn refused_reasoning_is_dropped_once_and_for_good() {
             Step::text("one"),
             Step::text("two"),
         ];
-        let (home, mock) = scripted(api, steps);
+        let (home, mock) = with_notes(api, steps);
         home.run(&["run", "go"]).success();
         home.run(&["run", "--continue", "again"]).success();
         let requests = mock.requests();
@@ -74,7 +74,7 @@ fn refused_reasoning_is_dropped_once_and_for_good() {
 #[test]
 fn a_second_refusal_of_reasoning_is_final() {
     let refusal = || Step::error(400, "Invalid `signature` in `thinking` block");
-    let (home, mock) = scripted(
+    let (home, mock) = with_notes(
         Api::Anthropic,
         [
             read_notes().with_reasoning("Pondering"),
@@ -95,7 +95,7 @@ fn reasoning_without_its_encrypted_content_is_left_out_whole() {
         done(json!({"type": "function_call", "call_id": "c", "name": "list", "arguments": "{}"})),
         json!({"type": "response.completed", "response": {}}),
     ]);
-    let (home, mock) = scripted(Api::Responses, [first, Step::text("done")]);
+    let (home, mock) = with_notes(Api::Responses, [first, Step::text("done")]);
     home.run(&["run", "go"]).success();
     let request = mock.last_request();
     assert!(!whole_text(&request).contains("rs_bare"));
@@ -115,7 +115,7 @@ fn redacted_thinking_keeps_its_place_between_calls() {
         json!({"type": "tool_use", "id": "b", "name": "read", "input": {"path": "notes.txt"}}),
     ];
     let events = (0..).zip(&blocks).map(|(index, block)| json!({"type": "content_block_start", "index": index, "content_block": block}));
-    let (home, mock) = scripted(
+    let (home, mock) = with_notes(
         Api::Anthropic,
         [
             Step::events(events.chain([json!({"type": "message_stop"})])),
@@ -139,7 +139,7 @@ fn a_gateways_reasoning_details_and_call_signatures_come_back() {
         detail(json!({"type": "reasoning.encrypted", "index": 1, "data": "d"})),
         json!({"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]}),
     ]);
-    let (home, mock) = scripted(Api::Chat, [first, Step::text("done")]);
+    let (home, mock) = with_notes(Api::Chat, [first, Step::text("done")]);
     home.run(&["run", "go"]).success();
     let reply = messages(&mock.last_request())
         .into_iter()
@@ -222,7 +222,7 @@ fn effort_reaches_each_providers_own_control() {
         ),
     ];
     for (api, model, place, value) in cases {
-        let (home, mock) = scripted(api, [Step::text("done")]);
+        let (home, mock) = with_notes(api, [Step::text("done")]);
         home.run(&["/effort", "HIGH"]).success();
         home.run(&["run", "-m", &format!("mock/{model}"), "go"])
             .success();
@@ -237,11 +237,11 @@ fn effort_reaches_each_providers_own_control() {
 #[test]
 fn an_effort_that_the_model_lacks_gives_way_to_a_common_one_and_then_to_none() {
     let refusal = || Step::error(400, "Unsupported value for 'reasoning_effort'");
-    let (home, mock) = scripted(Api::Chat, [refusal(), refusal(), Step::text("done")]);
+    let (home, mock) = with_notes(Api::Chat, [refusal(), refusal(), Step::text("done")]);
     let run = home.run(&["run", "-c", "effort=max", "go"]).success();
     assert!(run.stderr.contains("reasoning_effort"));
     assert_eq!(
-        super::column(&mock.requests(), "reasoning_effort"),
+        super::values(&mock.requests(), "reasoning_effort"),
         [json!("max"), json!("high"), Value::Null]
     );
 }

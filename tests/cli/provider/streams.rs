@@ -4,7 +4,7 @@ use kimbho::provider::{Progress, Request};
 use kimbho_store::Stop;
 use serde_json::{Value, json};
 
-use super::{Direct, answer, decoded, read_notes, scripted, user};
+use super::{Direct, answer, decoded, read_notes, user, with_notes};
 use crate::support::mock::{Api, Mock, Step, assert_extends, messages, tool_results};
 
 fn delta(delta: Value) -> Value {
@@ -30,7 +30,7 @@ fn each_format_runs_calls_on_one_connection_with_growing_requests() {
         let both = Step::text("Looking.")
             .and_call("read", json!({"path": "notes.txt"}))
             .and_call("read", json!({"path": "absent"}));
-        let (home, mock) = scripted(
+        let (home, mock) = with_notes(
             api,
             [both.with_reasoning("Hm."), read_notes(), Step::text("plum")],
         );
@@ -123,7 +123,7 @@ fn call_fragments_are_joined_whatever_ids_and_indexes_they_lack() {
             ],
         ),
     ];
-    let (home, mock) = scripted(Api::Chat, []);
+    let (home, mock) = with_notes(Api::Chat, []);
     for (calls, pieces) in cases {
         mock.push([fragments(&pieces, "tool_calls"), Step::text("done")]);
         home.run(&["run", "go"]).success();
@@ -155,7 +155,7 @@ fn interleaved_calls_keep_their_own_arguments() {
 fn empty_arguments_are_an_empty_object_and_doubly_encoded_ones_are_unwrapped() {
     for api in Api::ALL {
         let twice = json!(json!({"path": "notes.txt"}).to_string()).to_string();
-        let (home, mock) = scripted(
+        let (home, mock) = with_notes(
             api,
             [
                 Step::text("")
@@ -179,7 +179,7 @@ fn a_call_cut_off_at_the_output_limit_is_never_run() {
         let cut = Step::text("")
             .and_raw_call("write", r#"{"path":"a","content":"hel"#)
             .at_limit();
-        let (home, mock) = scripted(api, [cut, Step::text("sorry")]);
+        let (home, mock) = with_notes(api, [cut, Step::text("sorry")]);
         home.run(&["run", "--auto", "go"]).success();
         assert!(!home.project.join("a").exists());
         assert_eq!(tool_results(&mock.last_request()).len(), 1);
@@ -194,7 +194,7 @@ fn a_call_cut_off_at_the_output_limit_is_never_run() {
 #[test]
 fn a_whole_call_runs_though_the_finish_reason_is_stop() {
     let call = json!({"id": "a", "function": {"name": "read", "arguments": {"path": "notes.txt"}}});
-    let (home, mock) = scripted(Api::Chat, [fragments(&[call], "stop"), Step::text("done")]);
+    let (home, mock) = with_notes(Api::Chat, [fragments(&[call], "stop"), Step::text("done")]);
     home.run(&["run", "go"]).success();
     assert!(tool_results(&mock.last_request())[0].contains("plum"));
 }
@@ -374,7 +374,7 @@ fn a_messages_phase_comes_back() {
         json!({"type": "response.output_item.done", "item": item}),
         json!({"type": "response.completed", "response": {}}),
     ]);
-    let (home, mock) = scripted(Api::Responses, [first, Step::text("Second.")]);
+    let (home, mock) = with_notes(Api::Responses, [first, Step::text("Second.")]);
     home.run(&["run", "one"]).success();
     home.run(&["run", "--continue", "two"]).success();
     let reply = messages(&mock.last_request())

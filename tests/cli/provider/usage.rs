@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{answer, column, read_notes, scripted};
+use super::{answer, read_notes, values, with_notes};
 use crate::support::home::Home;
 use crate::support::mock::{Api, Mock, Step};
 
@@ -22,14 +22,14 @@ fn tokens_cache_hits_and_cost_are_reported_by_step_session_day_and_model() {
                 .with_usage(125_000, 0)
                 .with_cached(125_000),
         ];
-        let (home, mock) = scripted(api, steps);
+        let (home, mock) = with_notes(api, steps);
         home.configure(&format!("{}{PRICES}", mock.config_with_context(1_000_000)));
         home.run(&["run", "go"]).success();
-        assert_eq!(column(&report(&home, "step"), "cost"), [0.5, 0.0625]);
+        assert_eq!(values(&report(&home, "step"), "cost"), [0.5, 0.0625]);
         for by in ["session", "model", "day"] {
             // The run may have crossed midnight.
             let sum = |key: &str| {
-                column(&report(&home, by), key)
+                values(&report(&home, by), key)
                     .iter()
                     .map(|figure| figure.as_f64().unwrap())
                     .sum::<f64>()
@@ -55,7 +55,7 @@ fn an_unknown_price_or_count_reads_unknown_and_not_zero() {
     let uncounted =
         Step::events([json!({"choices": [{"delta": {"content": "hi"}, "finish_reason": "stop"}]})]);
     for (step, prices) in [(Step::text("hi"), ""), (uncounted, PRICES)] {
-        let (home, mock) = scripted(Api::Chat, [step]);
+        let (home, mock) = with_notes(Api::Chat, [step]);
         home.configure(&format!("{}{prices}", mock.config()));
         home.run(&["run", "go"]).success();
         let shown = home.run(&["usage"]).success().stdout;
@@ -91,7 +91,7 @@ fn a_gateways_own_cost_and_credits_are_reported() {
 
 #[test]
 fn max_cost_stops_a_run_at_its_limit() {
-    let (home, mock) = scripted(Api::Chat, vec![read_notes().with_usage(0, 50_000); 5]);
+    let (home, mock) = with_notes(Api::Chat, vec![read_notes().with_usage(0, 50_000); 5]);
     home.configure(&format!("{}{PRICES}", mock.config()));
     home.run(&["run", "--max-cost", "0.9", "go"])
         .failure(1, "--max-cost");

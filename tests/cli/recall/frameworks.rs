@@ -1,10 +1,11 @@
 //! HTTP routes and database schemas.
 
-use super::{fields, project};
+use super::fields;
+use crate::support::home::Home;
 
 fn routes(files: &[(&str, &str)]) -> Vec<String> {
     fields(
-        &project(files),
+        &Home::with_files(files),
         &["repo", "routes"],
         &["method", "url", "handler"],
     )
@@ -89,7 +90,7 @@ fn derives_next_routes_from_paths() {
 
 #[test]
 fn applies_sql_migrations_in_order_and_reads_prisma() {
-    let home = project(&[
+    let home = Home::with_files(&[
         (
             "db/V2__make.sql",
             "-- users; first\nCREATE TABLE IF NOT EXISTS \"users\" (\r\n  id int PRIMARY KEY,\n  \

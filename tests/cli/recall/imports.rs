@@ -1,11 +1,12 @@
 //! Import edges and packages.
 
-use super::{fields, project};
+use super::fields;
+use crate::support::home::Home;
 
 /// Checks what `from` imports, and that each target knows `from` as an importer.
 #[track_caller]
 fn assert_edges(files: &[(&str, &str)], from: &str, expected: &[&str]) {
-    let home = project(files);
+    let home = Home::with_files(files);
     let imports = ["repo", "imports", from];
     assert_eq!(fields(&home, &imports, &["module", "target"]), expected);
     for target in fields(&home, &imports, &["target"])
@@ -101,7 +102,7 @@ fn resolves_go_java_and_c() {
     assert_edges(&go, "main.go", &["net", "example.com/app/net net"]);
     assert_eq!(
         fields(
-            &project(&go),
+            &Home::with_files(&go),
             &["repo", "importers", "net/tcp.go"],
             &["path", "line"]
         ),
@@ -137,7 +138,7 @@ fn resolves_go_java_and_c() {
 
 #[test]
 fn finds_the_importers_of_a_dependency() {
-    let home = project(&[
+    let home = Home::with_files(&[
         ("a.rs", "use serde::{Serialize, de};"),
         ("b.rs", "use serde_json::Value;"),
     ]);
@@ -149,7 +150,7 @@ fn finds_the_importers_of_a_dependency() {
 
 #[test]
 fn reads_packages_from_manifests_and_passes_over_broken_ones() {
-    let home = project(&[
+    let home = Home::with_files(&[
         ("Cargo.toml", "[workspace]\n"),
         (
             "a/Cargo.toml",

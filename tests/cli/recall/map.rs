@@ -1,11 +1,11 @@
 //! The overview in a session's first request.
 
-use super::project;
+use crate::support::home::Home;
 use crate::support::mock::{Api, Mock, Step, assert_extends, whole_text};
 
 #[test]
 fn the_first_request_carries_the_map_once_and_later_ones_extend_it() {
-    let home = project(&[
+    let home = Home::with_files(&[
         ("Cargo.toml", "[package]\nname = 'ledger'"),
         ("src/account.rs", "pub struct Account;"),
         ("src/bank.rs", "fn open(_: Account) {}"),
@@ -37,7 +37,7 @@ fn the_first_request_carries_the_map_once_and_later_ones_extend_it() {
 
 #[test]
 fn the_map_keeps_to_its_budget_and_forgets_what_is_gone() {
-    let home = project(&[
+    let home = Home::with_files(&[
         ("a.rs", "pub struct Account;"),
         ("b.rs", "fn open(_: Account) {}"),
     ]);
@@ -55,14 +55,14 @@ fn the_map_keeps_to_its_budget_and_forgets_what_is_gone() {
 
 #[test]
 fn a_home_folder_has_no_map() {
-    let home = project(&[("../home/diary.txt", "")]);
+    let home = Home::with_files(&[("../home/diary.txt", "")]);
     let run = home.run(&["-w", home.user.to_str().unwrap(), "repo", "map"]);
     assert_eq!(run.success().stdout, "");
 }
 
 #[test]
 fn the_map_points_at_indexed_code_only_when_it_fits_the_prompt() {
-    let home = project(&[(
+    let home = Home::with_files(&[(
         "src/retry.py",
         "def backoff_delay(attempt):\n    return 2 ** attempt\n",
     )]);

@@ -12,19 +12,10 @@ use serde_json::{Value, json};
 
 use crate::support::home::Home;
 
-/// A project with these files.
-fn project(files: &[(&str, &str)]) -> Home {
-    let home = Home::default();
-    for (path, content) in files {
-        home.write(path, content);
-    }
-    home
-}
-
 /// The named fields of each result of a command, joined by spaces. Null fields are left out.
 #[track_caller]
 fn fields(home: &Home, command: &[&str], names: &[&str]) -> Vec<String> {
-    let rows = home.run(&[command, &["--json"]].concat()).success().rows();
+    let rows = home.rows(command);
     let shown = |value: &Value| match value {
         Value::Null => None,
         Value::String(text) => Some(text.clone()),
@@ -43,14 +34,7 @@ fn import(home: &Home, title: &str, entries: &[Value]) -> String {
         .chain(entries)
         .map(Value::to_string)
         .collect();
-    let file = home.base.join("session.jsonl");
-    home.write(&file, lines.join("\n"));
-    fields(
-        home,
-        &["session", "import", file.to_str().unwrap()],
-        &["id"],
-    )
-    .remove(0)
+    home.import(lines.join("\n")).remove(0)
 }
 
 fn user(text: &str) -> Value {

@@ -1,11 +1,12 @@
 //! Definitions, references and outlines, and the cache behind them.
 
-use super::{cache_files, fields, project};
+use super::{cache_files, fields};
+use crate::support::home::Home;
 
 /// Also checks that each name of the outline is found as a definition, which takes another path.
 #[track_caller]
 fn assert_outline(path: &str, source: &str, expected: &[&str]) {
-    let home = project(&[(path, source)]);
+    let home = Home::with_files(&[(path, source)]);
     let outline = ["repo", "outline", path];
     assert_eq!(
         fields(&home, &outline, &["kind", "owner", "name"]),
@@ -16,7 +17,8 @@ fn assert_outline(path: &str, source: &str, expected: &[&str]) {
         assert!(found.contains(&name), "{name}");
     }
     let whole = |home| fields(home, &outline, &["name", "line", "end_line", "text"]);
-    let saved_on_windows = project(&[(path, &format!("\u{feff}{}", source.replace('\n', "\r\n")))]);
+    let saved_on_windows =
+        Home::with_files(&[(path, &format!("\u{feff}{}", source.replace('\n', "\r\n")))]);
     assert_eq!(whole(&saved_on_windows), whole(&home));
 }
 
@@ -129,7 +131,7 @@ fn outlines_c_and_cpp() {
 
 #[test]
 fn an_owner_narrows_definitions_and_tests_come_last() {
-    let home = project(&[
+    let home = Home::with_files(&[
         ("a_test.py", "def close(): pass\n"),
         (
             "src/io.py",
@@ -153,7 +155,7 @@ fn an_owner_narrows_definitions_and_tests_come_last() {
 #[test]
 fn references_leave_out_comments_strings_longer_names_and_the_definition() {
     let source = "def load(): pass\n# load\ndef main():\n    print('load', loader)\n    print(f'{load()}')\n";
-    let home = project(&[
+    let home = Home::with_files(&[
         ("a.py", source),
         ("b.go", "package b\nvar s = \"load\"\nvar x = load(load)\n"),
     ]);
@@ -167,7 +169,7 @@ fn references_leave_out_comments_strings_longer_names_and_the_definition() {
 
 #[test]
 fn a_query_parses_only_promising_files_and_a_worktree_reuses_them() {
-    let home = project(&[
+    let home = Home::with_files(&[
         ("a.rs", "fn wanted() {}"),
         ("b.rs", "fn b() { wanted() }"),
         ("c.rs", "fn c() {}"),
@@ -202,7 +204,7 @@ fn a_query_parses_only_promising_files_and_a_worktree_reuses_them() {
 
 #[test]
 fn a_damaged_cache_changes_no_answer() {
-    let home = project(&[("a.rs", "fn wanted() {}")]);
+    let home = Home::with_files(&[("a.rs", "fn wanted() {}")]);
     home.run(&["repo", "index"]).success();
     let files = cache_files(&home, "repo");
     assert!(!files.is_empty());
@@ -221,7 +223,7 @@ fn deep_nesting_broken_code_and_odd_names_do_no_harm() {
         "[\n".repeat(20_000),
         "]\n".repeat(20_000)
     );
-    let home = project(&[
+    let home = Home::with_files(&[
         ("deep.py", &deep),
         ("broken.rs", "fn after() {}\nfn é漢( {{ use a::{"),
     ]);
@@ -237,7 +239,7 @@ fn deep_nesting_broken_code_and_odd_names_do_no_harm() {
 
 #[test]
 fn hidden_files_and_unknown_paths_are_refused() {
-    let home = project(&[
+    let home = Home::with_files(&[
         (".kimbhoignore", "private/"),
         ("private/a.rs", "fn hidden() {}"),
     ]);

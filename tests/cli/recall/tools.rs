@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{fields, import, project, titles, user};
+use super::{fields, import, titles, user};
 use crate::support::home::Home;
 use crate::support::mock::{Api, Mock, Step, tool_results};
 
@@ -125,7 +125,7 @@ fn recall_reaches_another_project_only_with_consent() {
 
 #[test]
 fn repo_query_answers_and_obeys_read_rules() {
-    let home = project(&[
+    let home = Home::with_files(&[
         ("src/a.py", "def load(): pass\n"),
         ("vault/b.py", "def load(key): pass\n"),
     ]);

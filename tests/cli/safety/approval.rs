@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use kimbho::config::Overrides;
 use kimbho::permission::{Effect, Gate, Pending, Verdict};
 
-use super::{Turn, app_in, bash, gate, judge_command, word};
+use super::{Turn, bash, gate, judge_command, word};
 use crate::support::home::Home;
 
 #[track_caller]
@@ -50,7 +49,7 @@ fn always_saves_the_pattern_and_releases_other_sessions() {
     let home = Home::default();
     let written = "# mine\n[permission.bash]\n\"*\" = \"ask\" # at first\n# never\n\"git push *\" = \"deny\"\n";
     let first = gate(&home, written);
-    let second = Gate::new(&app_in(&home, &home.project, Overrides::default())).unwrap();
+    let second = Gate::new(&home.app()).unwrap();
     assert!(!second.reload().unwrap());
 
     pending(&first, "git commit -m a")

@@ -7,33 +7,19 @@ mod rules;
 #[cfg(target_os = "linux")]
 mod sandbox;
 
-use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use kimbho::app::App;
-use kimbho::config::{Overrides, Paths};
 use kimbho::permission::{Effect, Gate, Verdict};
 use serde_json::{Value, json};
 
 use crate::support::home::{Home, Run};
 use crate::support::mock::{Api, Mock, Step, tool_results};
 
-fn app_in(home: &Home, folder: &Path, overrides: Overrides) -> Arc<App> {
-    let paths = Paths {
-        home: home.user.clone(),
-        config: home.kimbho.clone(),
-        data: home.kimbho.join("data"),
-        cache: home.kimbho.join("cache"),
-        models: home.kimbho.join("cache/models"),
-    };
-    Arc::new(App::new(paths, folder, overrides).unwrap())
-}
-
 /// The gate of the project under these user settings.
 fn gate(home: &Home, settings: &str) -> Arc<Gate> {
     home.configure(settings);
-    Gate::new(&app_in(home, &home.project, Overrides::default())).unwrap()
+    Gate::new(&home.app()).unwrap()
 }
 
 fn word(verdict: &Verdict) -> &'static str {

@@ -7,7 +7,7 @@ use kimbho::permission::Effect;
 use kimbho::protocol::Mode;
 use serde_json::json;
 
-use super::{Turn, app_in, bash, gate, judge_command, word};
+use super::{Turn, bash, gate, judge_command, word};
 use crate::support::home::Home;
 
 /// Checks rows of a verdict, a tool and its input.
@@ -321,7 +321,7 @@ fn an_agent_can_only_tighten_its_parents_gate() {
 
     let elsewhere = Home::default();
     let moved = parent
-        .moved(&app_in(&home, &elsewhere.project, Overrides::default()))
+        .moved(&home.app_in(&elsewhere.project, Overrides::default()))
         .unwrap();
     let verdicts = [&elsewhere, &home]
         .map(|home| word(&moved.judge("write", &[Effect::Write(home.project.join("a"))])));

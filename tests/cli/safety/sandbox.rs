@@ -14,7 +14,7 @@ use kimbho::sandbox::Sandbox;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use serde_json::json;
 
-use super::{Turn, app_in, bash, judge_command};
+use super::{Turn, bash, judge_command};
 use crate::support::home::{Home, Run, wait_until};
 
 /// Listens on a free port or connects, to a port or a socket file.
@@ -142,7 +142,7 @@ fn one_run_outside_needs_the_users_approval() {
         .failure(1, "outside the sandbox");
     assert!(!home.base.join("outside").exists());
 
-    let app = app_in(&home, &home.project, Overrides::default());
+    let app = home.app();
     let effect = kimbho::permission::Effect::RunUnconfined("touch ../outside".into());
     let Verdict::Ask(pending) = Gate::new(&app).unwrap().judge("bash", &[effect]) else {
         panic!("it must ask")
@@ -198,7 +198,7 @@ fn git_commits_but_its_hooks_and_settings_stay_read_only() {
 fn a_file_that_is_replaced_from_outside_stays_guarded() {
     let home = Home::default();
     home.configure("approval_mode = 'auto'");
-    let app = app_in(&home, &home.project, Overrides::default());
+    let app = home.app();
     let (gate, sandbox) = (Gate::new(&app).unwrap(), Sandbox::new(&app));
     let Verdict::Allow(grant) = judge_command(&gate, "make") else {
         panic!("auto must approve")
@@ -364,7 +364,7 @@ fn a_local_server_is_reached_by_later_commands_and_by_kimbho() {
     Turn::of(&home, "", &["--auto"], &calls).told(1, "reached");
 
     home.configure("approval_mode = 'auto'");
-    let app = app_in(&home, &home.project, Overrides::default());
+    let app = home.app();
     let Verdict::Allow(grant) = judge_command(&Gate::new(&app).unwrap(), "./sockets") else {
         panic!("auto must approve")
     };

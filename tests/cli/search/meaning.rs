@@ -1,7 +1,4 @@
-use std::sync::Arc;
-
-use kimbho::app::App;
-use kimbho::config::{Overrides, Paths};
+use kimbho::config::Overrides;
 use serde_json::json;
 
 use super::server::Server;
@@ -88,18 +85,11 @@ fn incomplete_settings_name_what_is_wrong() {
 #[test]
 fn a_long_running_process_indexes_edits_unasked() {
     let home = project();
-    let paths = Paths {
-        home: home.user.clone(),
-        config: home.kimbho.clone(),
-        data: home.kimbho.join("data"),
-        cache: home.kimbho.join("cache"),
-        models: home.kimbho.join("models"),
-    };
     let overrides = Overrides {
         pairs: vec!["search.semantic=false".into()],
         ..Overrides::default()
     };
-    let app = Arc::new(App::new(paths, &home.project, overrides).unwrap());
+    let app = home.app_in(&home.project, overrides);
     let index = kimbho::search::index(&app).unwrap();
     kimbho::search::watch(&app);
     wait_until("the first indexing", || index.status("").files == 3);

@@ -36,8 +36,5 @@ fn found(home: &Home, query: &str) -> Vec<String> {
 /// The one line that a command prints under `--json`.
 #[track_caller]
 fn report(home: &Home, args: &[&str]) -> serde_json::Value {
-    home.run(&[args, &["--json"]].concat())
-        .success()
-        .rows()
-        .remove(0)
+    home.rows(args).remove(0)
 }

@@ -4,7 +4,8 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::serving::Serving;
-use super::{scripted, write_note};
+use super::write_note;
+use crate::support::bench::scripted;
 use crate::support::home::{Home, wait_until};
 use crate::support::mock::{Stall, Step};
 
@@ -88,7 +89,7 @@ fn other_commands_work_beside_it_and_get_a_session_that_nobody_uses() {
         .port
         .start(json!({"prompt": "about zebras", "mode": "manual"}));
     serving.port.follow(&run).until("idle");
-    let listed = home.run(&["session", "list", "--json"]).success().rows();
+    let listed = home.rows(&["session", "list"]);
     assert_eq!(listed[0]["title"], "about zebras");
     let found = serving.port.get("sessions?search=zebras").ok();
     assert_eq!(found[0]["id"], listed[0]["id"]);

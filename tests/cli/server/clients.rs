@@ -5,10 +5,11 @@ use std::io::{BufRead, BufReader};
 use serde_json::{Value, json};
 
 use super::serving::{Port, Serving};
-use super::{scripted, write_note};
+use super::write_note;
+use crate::support::bench::scripted;
 use crate::support::home::{Run, wait_until};
 use crate::support::mock::{Stall, Step};
-use crate::tui::pty::Pty;
+use crate::support::pty::Pty;
 
 #[test]
 fn two_terminals_share_a_session_that_outlives_them() {
@@ -185,7 +186,7 @@ fn shared(terminal: &Pty, old: &str) -> Port {
 fn a_terminal_cannot_open_a_session_that_the_page_has_open() {
     let (home, _mock) = scripted([Step::text("Hello there.")]);
     let terminal = Pty::start(home.command(&[]), 160, 40);
-    terminal.wait_for(crate::tui::pty::READY);
+    terminal.wait_for(crate::support::pty::READY);
     let port = shared(&terminal, "");
     let (_, mut events) = port.prompted("say hello");
     events.until("turn_ended");
@@ -202,7 +203,7 @@ fn remote_shares_the_terminals_conversation_until_it_is_turned_off() {
         Step::text("Written."),
     ]);
     let terminal = Pty::start(home.command(&[]), 160, 40);
-    terminal.wait_for(crate::tui::pty::READY);
+    terminal.wait_for(crate::support::pty::READY);
     terminal.submit("say hello");
     terminal.wait_for("Hello there.");
     let port = shared(&terminal, "");

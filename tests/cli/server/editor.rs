@@ -5,7 +5,8 @@ use std::process::{Child, ChildStdout, Stdio};
 
 use serde_json::{Value, json};
 
-use super::{scripted, write_note};
+use super::write_note;
+use crate::support::bench::scripted;
 use crate::support::home::Home;
 use crate::support::mock::{Stall, Step, whole_text};
 
@@ -142,12 +143,7 @@ fn a_turn_streams_its_plan_calls_and_diffs_and_is_loaded_again() {
     let (home, mock) = scripted([todo, edit, Step::text("All\ndone."), Step::text("Again.")]);
     home.write("a.txt", "top\nold\n");
     let mut editor = Editor::with_session(&home);
-    assert!(
-        home.run(&["session", "list", "--json"])
-            .success()
-            .rows()
-            .is_empty()
-    );
+    assert!(home.rows(&["session", "list"]).is_empty());
 
     let request = editor.prompt("change a.txt");
     let diff = json!({"type": "diff", "path": home.project.join("a.txt"), "oldText": "top\nold\n", "newText": "top\nnew\n"});

@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::serving::Serving;
-use super::{scripted, write_note};
+use super::write_note;
+use crate::support::bench::scripted;
 use crate::support::mock::Step;
 
 #[test]

@@ -5,8 +5,11 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::*;
+use serde_json::Value;
+
+use crate::support::home::Home;
 use crate::support::mock::{Api, Mock, Step, tool_results, whole_text};
+use crate::support::output::{column, of_kind};
 
 pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/transcripts");
 pub const CLAUDE_SESSION: &str = "11111111-0000-4000-8000-000000000001";
@@ -62,7 +65,7 @@ fn story(home: &Home, id: &Value) -> Vec<String> {
             line["kind"].as_str().unwrap()
         )
     };
-    export(home, id.as_str().unwrap())[1..]
+    home.export(id.as_str().unwrap())[1..]
         .iter()
         .filter(|line| line["text"].is_string())
         .map(tell)
@@ -79,7 +82,7 @@ fn claude_record(uuid: &str, parent: Option<&str>) -> String {
 #[test]
 fn a_claude_history_becomes_sessions_with_branches_forks_and_subagents() {
     let home = home_with_history();
-    let sessions = rows(&home, &["import", "claude"]);
+    let sessions = home.rows(&["import", "claude"]);
     assert_eq!(column(&sessions, "title"), ["Login test", "Login mock"]);
     assert_eq!(
         story(&home, &sessions[0]["id"]),
@@ -108,15 +111,12 @@ fn a_claude_history_becomes_sessions_with_branches_forks_and_subagents() {
         ),
         (&json!(500), &sessions[0]["id"])
     );
-    let tree = rows(
-        &home,
-        &["session", "tree", sessions[0]["id"].as_str().unwrap()],
-    );
+    let tree = home.rows(&["session", "tree", sessions[0]["id"].as_str().unwrap()]);
     assert_eq!(
         column(&of_kind(&tree, "subagent"), "title"),
         ["Look for other callers."]
     );
-    assert_eq!(rows(&home, &["store", "check"])[0]["entries"], 15 + 1 + 2);
+    assert_eq!(home.rows(&["store", "check"])[0]["entries"], 15 + 1 + 2);
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn a_codex_history_becomes_sessions_whether_or_not_it_is_compressed() {
         if compressed {
             fs::remove_file(rollout).unwrap();
         }
-        let sessions = rows(&home, &["import", "codex", "--all"]);
+        let sessions = home.rows(&["import", "codex", "--all"]);
         assert_eq!(column(&sessions, "title"), ["Greeting", "Add a greeting."]);
         let shared = [
             "context: # Context from my IDE setup:",
@@ -181,7 +181,7 @@ fn the_oldest_codex_forms_are_read() {
             item("bare")
         ),
     );
-    let mut titles = column(&rows(&home, &["import", "codex", "old"]), "title");
+    let mut titles = column(&home.rows(&["import", "codex", "old"]), "title");
     titles.sort();
     assert_eq!(titles, ["bare", "whole"]);
 }
@@ -192,11 +192,11 @@ fn an_imported_session_is_searched_and_continued_with_any_provider() {
         let home = home_with_history();
         let mock = Mock::start(api, [Step::text("passing")]);
         home.configure(&mock.config());
-        assert_eq!(rows(&home, &["resume-claude"]).len(), 2);
-        let id = &column(&rows(&home, &["resume-claude", &CLAUDE_SESSION[..4]]), "id")[0];
+        assert_eq!(home.rows(&["resume-claude"]).len(), 2);
+        let id = &column(&home.rows(&["resume-claude", &CLAUDE_SESSION[..4]]), "id")[0];
         assert_eq!(
             column(
-                &rows(&home, &["session", "search", "fix the function"]),
+                &home.rows(&["session", "search", "fix the function"]),
                 "session"
             )[0],
             *id
@@ -223,7 +223,7 @@ fn importing_again_adds_only_what_is_new_and_never_moves_a_continued_session() {
     assert!(import_with(claude_record("B", Some("A"))).contains("1 new entry"));
     home.run(&["--continue", "run", "mine"]).success();
     assert!(import_with(claude_record("C", Some("B"))).contains("1 new entry"));
-    let sessions = rows(&home, &["session", "list"]);
+    let sessions = home.rows(&["session", "list"]);
     let prompts: Vec<_> = story(&home, &sessions[0]["id"])
         .into_iter()
         .filter(|line| line.contains("user: "))
@@ -313,7 +313,7 @@ fn sessions_join_the_project_that_they_worked_in() {
     there(&["import", "codex", "--all"]).success();
     assert_eq!(
         (
-            titles(&home).len(),
+            home.titles().len(),
             there(&["session", "list"]).stdout.as_str()
         ),
         (2, "")
@@ -338,11 +338,11 @@ fn claude_memories_are_imported_once() {
         "The staging server listens on port 7001.",
     ];
     assert_eq!(
-        column(&rows(&home, &["import", "claude", "--memories"]), "text"),
+        column(&home.rows(&["import", "claude", "--memories"]), "text"),
         facts
     );
-    assert_eq!(rows(&home, &["import", "claude", "--memories"]).len(), 0);
-    assert_eq!(rows(&home, &["memory", "list"]).len(), 2);
+    assert_eq!(home.rows(&["import", "claude", "--memories"]).len(), 0);
+    assert_eq!(home.rows(&["memory", "list"]).len(), 2);
 }
 
 #[test]
@@ -361,8 +361,8 @@ fn what_the_other_agent_fetched_stays_untrusted() {
         "fetched.jsonl",
         lines.map(|line| line.to_string()).join("\n"),
     );
-    let ids = column(&rows(&home, &["import", "claude", "fetched.jsonl"]), "id");
-    let results = of_kind(&export(&home, &ids[0]), "tool_result");
+    let ids = column(&home.rows(&["import", "claude", "fetched.jsonl"]), "id");
+    let results = of_kind(&home.export(&ids[0]), "tool_result");
     let untrusted = results.iter().map(|result| result["untrusted"] == true);
     assert_eq!(Vec::from_iter(untrusted), [false, true, true]);
 }

@@ -3,7 +3,10 @@
 use fastrand::Rng;
 use serde_json::json;
 
-use super::*;
+use serde_json::Value;
+
+use super::import;
+use crate::support::home::Home;
 
 /// Replaces some part of `value`, at any depth.
 fn mutate(value: &mut Value, random: &mut Rng) {
@@ -65,15 +68,15 @@ fn mutated_transcripts_and_session_files_import_into_a_sound_store() {
                 mutated(&own, &mut random),
             );
         }
-        assert!(rows(&home, &["import", agent, agent]).len() > 30);
+        assert!(home.rows(&["import", agent, agent]).len() > 30);
     }
     let exported = home.run(&["session", "export", "--all"]).success().stdout;
     let sessions = exported.split("{\"kind\":\"session\"").skip(1);
     let file: String = sessions
         .map(|rest| mutated(&format!("{{\"kind\":\"session\"{rest}"), &mut random))
         .collect();
-    assert!(import(&home, file).len() > 60);
+    assert!(home.import(file).len() > 60);
     home.run(&["store", "check"]).success();
     // Every entry is still within reach of a session.
-    assert_eq!(rows(&home, &["store", "gc", "--dry-run"])[0]["entries"], 0);
+    assert_eq!(home.rows(&["store", "gc", "--dry-run"])[0]["entries"], 0);
 }

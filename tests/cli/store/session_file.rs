@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
-use super::*;
+use super::session;
+use crate::support::home::Home;
 use crate::support::mock::{Api, Mock, Step, whole_text};
+use crate::support::output::{column, of_kind};
 
 #[test]
 fn an_export_imports_back_equal_with_its_branches_and_blobs() {
@@ -38,7 +40,7 @@ fn an_export_imports_back_equal_with_its_branches_and_blobs() {
 
     let other = Home::default();
     assert_eq!(
-        import(&other, &file.stdout),
+        other.import(&file.stdout),
         column(&of_kind(&lines, "session"), "id")
     );
     assert_eq!(
@@ -49,9 +51,9 @@ fn an_export_imports_back_equal_with_its_branches_and_blobs() {
 
     // Where its ids are taken, it becomes a copy.
     let original = lines[0]["id"].as_str().unwrap();
-    let copy = &import(&home, home.run(&["session", "export", original]).stdout)[0];
+    let copy = &home.import(home.run(&["session", "export", original]).stdout)[0];
     assert_ne!(copy, original);
-    assert_eq!(export(&home, copy)[1..], export(&home, original)[1..]);
+    assert_eq!(home.export(copy)[1..], home.export(original)[1..]);
 }
 
 #[test]
@@ -80,11 +82,8 @@ fn damaged_lines_are_skipped_and_named_and_the_source_is_untouched() {
 #[test]
 fn a_damaged_session_line_does_not_join_two_sessions() {
     let home = Home::default();
-    import(
-        &home,
-        session("first", &["one"]) + &session("second", &["two"]).replacen("\"}", "", 1),
-    );
-    assert_eq!(titles(&home), ["two", "first"]);
+    home.import(session("first", &["one"]) + &session("second", &["two"]).replacen("\"}", "", 1));
+    assert_eq!(home.titles(), ["two", "first"]);
 }
 
 #[test]
@@ -115,7 +114,7 @@ fn a_session_of_many_commits_arrives_whole_and_continues_from_its_compaction() {
     let file = session("long", &long.iter().map(String::as_str).collect::<Vec<_>>())
         + r#"{"kind":"user","id":"kept","text":"KEPT"}
              {"kind":"compaction","text":"SUMMARY","keep_from":"kept"}"#;
-    let lines = export(&home, &import(&home, file)[0]);
+    let lines = home.export(&home.import(file)[0]);
     assert!(
         lines.len() == 12
             && lines[0].get("branches").is_none()
@@ -141,19 +140,18 @@ fn what_is_no_session_file_imports_nothing() {
         .failure(1, "missing.jsonl");
     home.run(&["session", "import", "other.jsonl"])
         .failure(1, "holds no session");
-    assert_eq!(titles(&home), [""; 0]);
+    assert_eq!(home.titles(), [""; 0]);
 }
 
 #[test]
 fn calls_may_be_numbered_or_have_no_id_and_context_needs_no_source() {
     let home = Home::default();
-    let ids = import(
-        &home,
+    let ids = home.import(
         r#"{"kind":"context","text":"On macOS"}
 {"kind":"assistant","text":"Running","calls":[{"id":7,"tool":"bash"},{"tool":"list"}]}
 {"kind":"tool_result","call":7,"text":"ok"}"#,
     );
-    let lines = export(&home, &ids[0]);
+    let lines = home.export(&ids[0]);
     assert_eq!(column(&lines, "text"), ["", "On macOS", "Running", "ok"]);
     assert_eq!(
         column(lines[2]["calls"].as_array().unwrap(), "id"),

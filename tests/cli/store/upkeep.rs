@@ -5,9 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
-use super::*;
-use crate::support::home::Run;
+use super::session;
+use crate::support::home::{Home, Run};
 use crate::support::mock::{Api, Mock, Stall, Step};
+use crate::support::output::column;
 
 const SECRET: &str = "zebraquaggaokapi";
 
@@ -26,7 +27,7 @@ fn own_files(home: &Home) -> Vec<PathBuf> {
 fn a_destroyed_store_is_left_alone_until_a_backup_is_restored() {
     let home = Home::default();
     home.configure("model = \"echo/echo\"");
-    import(&home, session("saved", &["hello"]));
+    home.import(session("saved", &["hello"]));
     home.run(&["store", "backup", "backup.redb"]).success();
     home.run(&["store", "backup", "backup.redb"])
         .failure(1, "exists already");
@@ -49,17 +50,14 @@ fn a_destroyed_store_is_left_alone_until_a_backup_is_restored() {
     );
     assert_eq!(home.read(&file), "junk");
     home.run(&["store", "restore", "backup.redb"]).success();
-    assert_eq!(titles(&home), ["saved"]);
+    assert_eq!(home.titles(), ["saved"]);
     home.run(&["doctor"]).success();
 }
 
 #[test]
 fn doctor_saves_what_a_damaged_store_still_holds() {
     let home = Home::default();
-    import(
-        &home,
-        session("whole", &["intact"]) + &session("hit", &["before", "VICTIM", "after"]),
-    );
+    home.import(session("whole", &["intact"]) + &session("hit", &["before", "VICTIM", "after"]));
     home.run(&["memory", "add", "Builds need protoc"]).success();
     let file = home.kimbho.join("data/store.redb");
     let damaged = bstr::ByteSlice::replace(&fs::read(&file).unwrap()[..], "VICTIM", "XXXXXX");
@@ -77,10 +75,10 @@ fn doctor_saves_what_a_damaged_store_still_holds() {
     };
     assert!(saved("md").contains("Builds need protoc"));
     fs::remove_file(file).unwrap();
-    let ids = import(&home, saved("jsonl"));
+    let ids = home.import(saved("jsonl"));
     let texts: Vec<_> = ids
         .iter()
-        .map(|id| column(&export(&home, id), "text").join(" "))
+        .map(|id| column(&home.export(id), "text").join(" "))
         .collect();
     assert_eq!(texts, [" intact", " before after"]);
 }
@@ -88,7 +86,7 @@ fn doctor_saves_what_a_damaged_store_still_holds() {
 #[test]
 fn a_full_disk_gives_a_clear_error_and_loses_nothing() {
     let home = Home::default();
-    import(&home, session("safe", &["hello"]));
+    home.import(session("safe", &["hello"]));
     let noise: String = std::iter::repeat_with(fastrand::alphanumeric)
         .take(3 << 20)
         .collect();
@@ -100,14 +98,14 @@ fn a_full_disk_gives_a_clear_error_and_loses_nothing() {
         env!("CARGO_BIN_EXE_kimbho"),
     ]);
     Run::of(&mut limited).failure(1, "free some disk space");
-    assert_eq!(titles(&home), ["safe"]);
+    assert_eq!(home.titles(), ["safe"]);
     home.run(&["store", "check"]).success();
 }
 
 #[test]
 fn a_read_only_home_can_be_read_and_says_why_it_cannot_be_written() {
     let home = Home::default();
-    let id = &import(&home, session("safe", &["hello"]))[0];
+    let id = &home.import(session("safe", &["hello"]))[0];
     let permit = |path: &std::path::Path, mode| {
         fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap()
     };
@@ -161,7 +159,7 @@ fn a_redacted_secret_is_in_no_file_and_its_snapshot_is_never_written_back() {
     home.run(&["memory", "add", &format!("The mascot is called {SECRET}")])
         .success();
     home.run(&["index", "--keywords-only"]).success();
-    assert_eq!(rows(&home, &["session", "search", SECRET]).len(), 1);
+    assert_eq!(home.rows(&["session", "search", SECRET]).len(), 1);
 
     let run = home
         .run_with_input(&["redact"], format!("{SECRET}\n"))
@@ -180,8 +178,8 @@ fn a_redacted_secret_is_in_no_file_and_its_snapshot_is_never_written_back() {
             .stdout
             .contains(SECRET)
     );
-    assert_eq!(titles(&home), ["my key is [redacted]"]);
-    assert_eq!(rows(&home, &["session", "search", SECRET]).len(), 0);
+    assert_eq!(home.titles(), ["my key is [redacted]"]);
+    assert_eq!(home.rows(&["session", "search", SECRET]).len(), 0);
     home.run(&["rewind", "--last"]).failure(1, "redacted");
     assert_eq!(home.read("key.txt"), "gone");
     home.run(&["store", "check"]).success();

@@ -2,11 +2,21 @@
 
 use std::fs;
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use kimbho::app::App;
+use kimbho::config::{Overrides, Paths};
+use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::Value;
+
+use super::output::column;
+
+/// The bytes of data that [`Home::capped`] allows.
+const MEMORY_CAP: u64 = 512 << 20;
 
 pub struct Home {
     _folder: tempfile::TempDir,
@@ -48,6 +58,12 @@ impl Default for Home {
 }
 
 impl Home {
+    pub fn with_files(files: &[(&str, &str)]) -> Self {
+        let home = Self::default();
+        home.write_all(files);
+        home
+    }
+
     /// Replaces the user's `config.toml`.
     pub fn configure(&self, toml: &str) {
         self.write(self.kimbho.join("config.toml"), toml);
@@ -58,6 +74,35 @@ impl Home {
         let path = self.project.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
+    }
+
+    pub fn write_all(&self, files: &[(&str, &str)]) {
+        for (path, content) in files {
+            self.write(path, content);
+        }
+    }
+
+    /// Writes a file that holds `start` and then zeros up to `length`, and takes no room on disk.
+    pub fn write_sparse(&self, path: impl AsRef<Path>, start: &str, length: u64) {
+        self.write(&path, start);
+        let file = fs::File::options()
+            .write(true)
+            .open(self.project.join(path));
+        file.unwrap().set_len(length).unwrap();
+    }
+
+    /// Writes a bash script that can be run.
+    pub fn write_script(&self, path: impl AsRef<Path>, body: &str) {
+        self.write(&path, format!("#!/usr/bin/env bash\n{body}\n"));
+        // A file that this process has had open for writing may be busy in a child that it is starting.
+        let install = r#"cp "$0" "$0.new" && chmod +x "$0.new" && mv "$0.new" "$0""#;
+        let path = self.project.join(path);
+        Run::of(self.program("sh").args(["-c", install]).arg(path)).success();
+    }
+
+    /// A link counts, wherever it points.
+    pub fn has(&self, path: impl AsRef<Path>) -> bool {
+        self.project.join(path).symlink_metadata().is_ok()
     }
 
     pub fn read(&self, path: impl AsRef<Path>) -> String {
@@ -94,6 +139,32 @@ impl Home {
         command
     }
 
+    /// As [`Self::command`], but the process and each of its children can allocate only 512 MiB.
+    pub fn capped(&self, args: &[&str]) -> Command {
+        let mut command = self.command(args);
+        let cap = Rlimit {
+            current: Some(MEMORY_CAP),
+            maximum: Some(MEMORY_CAP),
+        };
+        // SAFETY: the closure makes one system call and allocates nothing.
+        unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Data, cap)?)) };
+        command
+    }
+
+    pub fn run_capped(&self, args: &[&str]) -> Run {
+        Run::of(&mut self.capped(args))
+    }
+
+    pub fn run_with(&self, variables: &[(&str, &str)], args: &[&str]) -> Run {
+        Run::of(self.command(args).envs(variables.iter().copied()))
+    }
+
+    /// What a command that must succeed prints under `--json`.
+    #[track_caller]
+    pub fn rows(&self, args: &[&str]) -> Vec<Value> {
+        self.run(&[args, &["--json"]].concat()).success().rows()
+    }
+
     pub fn run(&self, args: &[&str]) -> Run {
         Run::of(&mut self.command(args))
     }
@@ -110,12 +181,66 @@ impl Home {
         Run::of(self.program("git").args(args)).success().stdout
     }
 
+    /// Commits everything in the project.
+    #[track_caller]
+    pub fn commit(&self) {
+        self.git(&["add", "-A"]);
+        self.git(&["commit", "-qm", "work"]);
+    }
+
+    /// The output of a script that must succeed.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        Run::of(self.program("sh").args(["-ec", script]))
+            .success()
+            .stdout
+    }
+
     /// The lines of the newest session's export.
     pub fn latest_entries(&self) -> Vec<Value> {
-        let sessions = self.run(&["session", "list", "--json"]).success().rows();
-        self.run(&["session", "export", sessions[0]["id"].as_str().unwrap()])
-            .success()
-            .rows()
+        self.export(&self.latest_session())
+    }
+
+    pub fn latest_session(&self) -> String {
+        column(&self.rows(&["session", "list"]), "id").remove(0)
+    }
+
+    /// Of the project's sessions, newest first.
+    #[track_caller]
+    pub fn titles(&self) -> Vec<String> {
+        column(&self.rows(&["session", "list"]), "title")
+    }
+
+    #[track_caller]
+    pub fn export(&self, session: &str) -> Vec<Value> {
+        self.run(&["session", "export", session]).success().rows()
+    }
+
+    /// Imports a session file, and gives the ids of its sessions.
+    #[track_caller]
+    pub fn import(&self, content: impl AsRef<[u8]>) -> Vec<String> {
+        let file = self.base.join("sessions.jsonl");
+        self.write(&file, content);
+        column(
+            &self.rows(&["session", "import", file.to_str().unwrap()]),
+            "id",
+        )
+    }
+
+    /// kimbho inside the test's own process, at work in the project.
+    pub fn app(&self) -> Arc<App> {
+        self.app_in(&self.project, Overrides::default())
+    }
+
+    pub fn app_in(&self, folder: &Path, overrides: Overrides) -> Arc<App> {
+        let paths = Paths {
+            home: self.user.clone(),
+            config: self.kimbho.clone(),
+            data: self.kimbho.join("data"),
+            cache: self.kimbho.join("cache"),
+            models: self.kimbho.join("cache/models"),
+        };
+        Arc::new(App::new(paths, folder, overrides).unwrap())
     }
 }
 
@@ -148,6 +273,11 @@ impl Run {
             "wanted {status} and {cause:?}: {self:#?}"
         );
         self
+    }
+
+    pub fn warnings(&self) -> Vec<&str> {
+        let lines = self.stderr.lines();
+        lines.filter(|line| line.starts_with("warning")).collect()
     }
 
     /// Stdout as JSON Lines.

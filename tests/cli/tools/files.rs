@@ -6,19 +6,17 @@ use std::os::unix::fs::PermissionsExt;
 use base64::Engine;
 use serde_json::json;
 
-use super::{Bench, assert_has, bash, edit, write};
+use crate::support::bench::Bench;
 use crate::support::mock::Step;
+use crate::support::output::assert_holds;
+use crate::support::steps::{bash, edit, read, write};
 
 const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 
-fn read(path: &str) -> Step {
-    Step::call("read", json!({"path": path}))
-}
-
 #[test]
 fn the_nine_core_tools_are_described_in_under_five_kilobytes() {
-    let bench = Bench::new(&[]);
-    bench.turn([]);
+    let bench = Bench::default();
+    bench.first_turn([]);
     let names = [
         "read", "write", "edit", "bash", "grep", "glob", "list", "todo", "question",
     ];
@@ -34,14 +32,14 @@ fn the_nine_core_tools_are_described_in_under_five_kilobytes() {
 
 #[test]
 fn a_file_is_read_in_numbered_pages() {
-    let bench = Bench::new(&[("a", "\u{feff}one\r\ntwo\r\nthree"), ("empty", "")]);
+    let bench = Bench::with_files(&[("a", "\u{feff}one\r\ntwo\r\nthree"), ("empty", "")]);
     let page = |offset, limit| {
         Step::call(
             "read",
             json!({"path": "a", "offset": offset, "limit": limit}),
         )
     };
-    let results = bench.turn([
+    let results = bench.first_turn([
         read("a"),
         page(2, 1),
         page(9, 1),
@@ -50,20 +48,20 @@ fn a_file_is_read_in_numbered_pages() {
     ]);
     assert_eq!(results[0], "1\tone\n2\ttwo\n3\tthree\n");
     assert_eq!(results[1], "2\ttwo\n[more follows: read on with offset 3]");
-    assert_has(&results[2], "the file has 3 lines");
-    assert_has(&results[3], "empty");
-    assert_has(&results[4], "No such file");
+    assert_holds(&results[2], "the file has 3 lines");
+    assert_holds(&results[3], "empty");
+    assert_holds(&results[4], "No such file");
 }
 
 #[test]
 fn pipes_devices_and_huge_files_do_no_harm() {
-    let bench = Bench::new(&[("wide", &"🙂".repeat(100_000))]);
+    let bench = Bench::with_files(&[("wide", &"🙂".repeat(100_000))]);
     bench.shell("mkfifo pipe; seq 5000 > huge; ln -s loop loop");
     let huge = fs::File::options()
         .write(true)
         .open(bench.project.join("huge"));
     huge.unwrap().set_len(1 << 32).unwrap();
-    let results = bench.turn([
+    let results = bench.first_turn([
         read("pipe"),
         read("/dev/zero"),
         write("pipe", "x"),
@@ -75,33 +73,33 @@ fn pipes_devices_and_huge_files_do_no_harm() {
     ]);
     results[..3]
         .iter()
-        .for_each(|result| assert_has(result, "not a regular file"));
-    assert_has(&results[3], "🙂 [line cut: it has 400000 bytes]");
-    assert_has(&results[4], "read on with offset 2001");
-    assert_has(&results[5], "over the limit");
-    assert_has(&results[6], "too many links");
-    assert_has(&results[7], "🙂 [line cut]");
+        .for_each(|result| assert_holds(result, "not a regular file"));
+    assert_holds(&results[3], "🙂 [line cut: it has 400000 bytes]");
+    assert_holds(&results[4], "read on with offset 2001");
+    assert_holds(&results[5], "over the limit");
+    assert_holds(&results[6], "too many links");
+    assert_holds(&results[7], "🙂 [line cut]");
 }
 
 #[test]
 fn a_whole_image_is_sent_and_a_broken_one_is_described() {
-    let bench = Bench::new(&[]);
+    let bench = Bench::default();
     let png = base64::engine::general_purpose::STANDARD
         .decode(PIXEL)
         .unwrap();
     bench.write("whole.png", &png);
     bench.write("cut.png", &png[..40]);
-    assert_has(&bench.turn([read("cut.png")])[0], "damaged");
+    assert_holds(&bench.first_turn([read("cut.png")])[0], "damaged");
     assert!(!bench.mock.last_request().to_string().contains("image/png"));
     bench.next_turn("and this", [read("whole.png")]);
-    assert_has(&bench.mock.last_request().to_string(), PIXEL);
+    assert_holds(&bench.mock.last_request().to_string(), PIXEL);
 }
 
 #[test]
 fn writes_keep_the_mode_and_go_through_links() {
-    let bench = Bench::new(&[("real", "old\n")]);
+    let bench = Bench::with_files(&[("real", "old\n")]);
     bench.shell("chmod 751 real; ln -s real link; ln -s later dangling");
-    bench.turn([
+    bench.first_turn([
         edit("link", "old", "new"),
         write("dangling", "made"),
         write("a/b/c", "deep"),
@@ -126,8 +124,8 @@ fn writes_keep_the_mode_and_go_through_links() {
 
 #[test]
 fn only_a_change_of_content_makes_a_read_stale() {
-    let bench = Bench::new(&[("a", "one\n")]);
-    bench.turn([
+    let bench = Bench::with_files(&[("a", "one\n")]);
+    bench.first_turn([
         read("a"),
         bash("touch a"),
         edit("a", "one", "two"),
@@ -143,7 +141,7 @@ fn only_a_change_of_content_makes_a_read_stale() {
             write("a", "lost\n"),
         ],
     );
-    assert_has(&results[0], "changed since you last saw it");
+    assert_holds(&results[0], "changed since you last saw it");
     assert_eq!(bench.read("a"), "saw\n");
     bench.next_turn("again", [read("a"), write("a", "fresh\n")]);
     assert_eq!(bench.read("a"), "fresh\n");
@@ -151,7 +149,7 @@ fn only_a_change_of_content_makes_a_read_stale() {
 
 #[test]
 fn searches_skip_ignored_hidden_and_binary_files() {
-    let bench = Bench::new(&[
+    let bench = Bench::with_files(&[
         (".gitignore", "built/\r\n"),
         (".kimbhoignore", "private.rs\n"),
         ("built/a.rs", "needle\n"),
@@ -161,7 +159,7 @@ fn searches_skip_ignored_hidden_and_binary_files() {
         (".github/b.yml", "Needle\n"),
     ]);
     let grep = |input| Step::call("grep", input);
-    let results = bench.turn([
+    let results = bench.first_turn([
         grep(json!({"pattern": "needle$"})),
         grep(json!({"pattern": "needle", "ignore_case": true, "files_only": true})),
         grep(json!({"pattern": "needle", "glob": "*.rs", "context": 1})),
@@ -172,25 +170,26 @@ fn searches_skip_ignored_hidden_and_binary_files() {
     assert_eq!(results[0], "src/a.rs:2:needle\n");
     assert_eq!(results[1], ".github/b.yml\nsrc/a.rs\n");
     assert_eq!(results[2], "src/a.rs-1-above\nsrc/a.rs:2:needle\n");
-    assert_has(&results[3], "unclosed group");
+    assert_holds(&results[3], "unclosed group");
     assert_eq!(results[4], "blob.rs\nsrc/a.rs");
-    assert_has(&results[5], "blob.rs\nbuilt/\nsrc/");
+    assert_holds(&results[5], "blob.rs\nbuilt/\nsrc/");
 }
 
 #[test]
 fn a_flood_of_matches_is_cut_at_the_same_place_every_time() {
-    let bench = Bench::new(&[]);
+    let bench = Bench::default();
     (0..300).for_each(|number| bench.write(format!("{number:03}"), "needle\n".repeat(20)));
-    let results = bench.turn([(); 2].map(|()| Step::call("grep", json!({"pattern": "needle"}))));
+    let results =
+        bench.first_turn([(); 2].map(|()| Step::call("grep", json!({"pattern": "needle"}))));
     assert!(results[0].starts_with("000:1:needle\n") && results[0].len() < 21_000);
-    assert_has(&results[0], "more matches follow");
+    assert_holds(&results[0], "more matches follow");
     assert_eq!(results[0], results[1]);
 }
 
 #[test]
 fn the_task_list_is_checked_and_counted() {
-    let bench = Bench::new(&[]);
+    let bench = Bench::default();
     let todos = |status| json!({"todos": [{"text": "a", "status": "done"}, {"text": "b", "status": status}]});
     assert_eq!(bench.call("todo", todos("in_progress")), "1 of 2 done");
-    assert_has(&bench.call("todo", todos("soon")), "todos[1].status");
+    assert_holds(&bench.call("todo", todos("soon")), "todos[1].status");
 }

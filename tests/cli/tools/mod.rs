@@ -8,63 +8,30 @@ mod shell;
 mod why;
 mod worktree;
 
-use std::ops::Deref;
 use std::process::Child;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::support::home::{Home, Run, wait_until};
-use crate::support::mock::{Api, Mock, Step, tool_results};
-
-/// A project and a scripted model that may do anything in it.
-struct Bench {
-    home: Home,
-    mock: Mock,
-}
-
-impl Deref for Bench {
-    type Target = Home;
-
-    fn deref(&self) -> &Home {
-        &self.home
-    }
-}
+use crate::support::bench::Bench;
+use crate::support::home::{Run, wait_until};
+use crate::support::mock::Step;
+use crate::support::output::{column, of_kind};
+use crate::support::steps::bash;
 
 impl Bench {
-    fn new(files: &[(&str, &str)]) -> Self {
-        let (home, mock) = (Home::default(), Mock::start(Api::Chat, []));
-        home.configure(&mock.config());
-        for (path, content) in files {
-            home.write(path, content);
-        }
-        Self { home, mock }
-    }
-
-    fn committed(files: &[(&str, &str)]) -> Self {
-        let bench = Self::new(files);
-        bench.commit();
-        bench
-    }
-
-    fn commit(&self) {
-        self.git(&["add", "-A"]);
-        self.git(&["commit", "-qm", "work"]);
-    }
-
-    /// Runs a turn of these steps with these arguments, and gives the steps' results.
+    /// Runs a turn in which the model may do anything, and gives its calls' results.
+    #[track_caller]
     fn turn_with(&self, arguments: &[&str], steps: impl IntoIterator<Item = Step>) -> Vec<String> {
-        let steps: Vec<Step> = steps.into_iter().collect();
-        let count = steps.len();
-        self.mock
-            .push(steps.into_iter().chain([Step::text("done")]));
-        self.run(&[&["run", "--yolo"], arguments].concat())
-            .success();
-        let mut results = tool_results(&self.mock.last_request());
-        results.split_off(results.len() - count)
+        let (run, results) = self.play(
+            self.command(&[&["run", "--yolo"], arguments].concat()),
+            steps,
+        );
+        run.success();
+        results
     }
 
     /// The first turn of a new session.
-    fn turn(&self, steps: impl IntoIterator<Item = Step>) -> Vec<String> {
+    fn first_turn(&self, steps: impl IntoIterator<Item = Step>) -> Vec<String> {
         self.turn_with(&["first"], steps)
     }
 
@@ -74,7 +41,7 @@ impl Bench {
     }
 
     fn call(&self, tool: &str, input: Value) -> String {
-        self.turn([Step::call(tool, input)]).remove(0)
+        self.first_turn([Step::call(tool, input)]).remove(0)
     }
 
     /// Starts a session whose command runs until [`Self::end_long_command`].
@@ -98,53 +65,8 @@ impl Bench {
         run.rows()[0]["session"].as_str().unwrap().to_owned()
     }
 
-    fn session(&self) -> String {
-        let sessions = self.run(&["session", "list", "--json"]).success().rows();
-        sessions[0]["id"].as_str().unwrap().to_owned()
-    }
-
     /// The ids of the latest session's entries of one kind.
     fn entries(&self, kind: &str) -> Vec<String> {
-        let entries = self
-            .latest_entries()
-            .into_iter()
-            .filter(|entry| entry["kind"] == kind);
-        entries
-            .map(|entry| entry["id"].as_str().unwrap().to_owned())
-            .collect()
+        column(&of_kind(&self.latest_entries(), kind), "id")
     }
-
-    fn has(&self, path: &str) -> bool {
-        self.project.join(path).symlink_metadata().is_ok()
-    }
-
-    fn shell(&self, script: &str) -> String {
-        Run::of(self.program("sh").args(["-ec", script]))
-            .success()
-            .stdout
-    }
-}
-
-fn bash(command: &str) -> Step {
-    Step::call("bash", json!({"command": command}))
-}
-
-fn write(path: &str, content: &str) -> Step {
-    Step::call("write", json!({"path": path, "content": content}))
-}
-
-fn edit(path: &str, old: &str, new: &str) -> Step {
-    Step::call(
-        "edit",
-        json!({"path": path, "old_text": old, "new_text": new}),
-    )
-}
-
-#[track_caller]
-fn assert_has(text: &str, wanted: &str) {
-    assert!(
-        text.contains(wanted),
-        "no {wanted:?} in {:?}",
-        &text[..text.floor_char_boundary(3000)]
-    );
 }

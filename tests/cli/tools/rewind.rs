@@ -5,20 +5,22 @@ use std::os::unix::fs::MetadataExt;
 
 use kimbho_store::{BlobId, Body, FileChange, FileState, Store, ToolResult};
 
-use super::{Bench, assert_has, bash, edit, write};
+use crate::support::bench::Bench;
 use crate::support::home::{Run, wait_until};
 use crate::support::mock::{Stall, Step, whole_text};
+use crate::support::output::assert_holds;
+use crate::support::steps::{bash, edit, write};
 
 const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n";
 
 #[test]
 fn undo_changes_only_what_the_agent_changed() {
     let bench = Bench::committed(&[("web/a", "old"), ("api/b", "old")]);
-    bench.turn([edit("web/a", "old", "agent")]);
+    bench.first_turn([edit("web/a", "old", "agent")]);
     bench.write("web/new", "user");
     bench.write("api/b", "user");
     let undone = bench.run(&["--cwd", "web", "/undo"]).success();
-    assert_has(&undone.stdout, "restore  web/a");
+    assert_holds(&undone.stdout, "restore  web/a");
     assert_eq!(
         ["web/a", "web/new", "api/b"].map(|path| bench.read(path)),
         ["old", "user", "user"]
@@ -27,8 +29,8 @@ fn undo_changes_only_what_the_agent_changed() {
 
 #[test]
 fn a_conflict_changes_nothing_until_its_file_is_left_out() {
-    let bench = Bench::new(&[("a", "old"), ("b", "old")]);
-    bench.turn([
+    let bench = Bench::with_files(&[("a", "old"), ("b", "old")]);
+    bench.first_turn([
         write("a", "agent"),
         write("b", "agent"),
         write("c", "agent"),
@@ -50,8 +52,8 @@ fn a_conflict_changes_nothing_until_its_file_is_left_out() {
 
 #[test]
 fn edits_between_and_after_the_turns_are_merged_and_redo_restores_them() {
-    let bench = Bench::new(&[("a", LINES)]);
-    bench.turn([edit("a", "1", "one")]);
+    let bench = Bench::with_files(&[("a", LINES)]);
+    bench.first_turn([edit("a", "1", "one")]);
     bench.write("a", bench.read("a").replace('3', "USER"));
     bench.next_turn("second", [edit("a", "5", "five")]);
     bench.write("a", bench.read("a").replace('7', "LATER"));
@@ -68,8 +70,8 @@ fn edits_between_and_after_the_turns_are_merged_and_redo_restores_them() {
 
 #[test]
 fn the_model_forgets_a_rewound_turn_and_redo_returns_to_it() {
-    let bench = Bench::new(&[]);
-    bench.turn([]);
+    let bench = Bench::default();
+    bench.first_turn([]);
     bench.next_turn("abandoned", [write("a", "1")]);
     bench.run(&["rewind", "--last"]).success();
     bench.next_turn("instead", [write("b", "2")]);
@@ -82,16 +84,10 @@ fn the_model_forgets_a_rewound_turn_and_redo_returns_to_it() {
 
 #[test]
 fn either_half_can_be_rewound_alone_and_a_dry_run_changes_neither() {
-    let bench = Bench::new(&[]);
-    bench.turn([write("a", "1")]);
+    let bench = Bench::default();
+    bench.first_turn([write("a", "1")]);
     bench.next_turn("second", [write("b", "2")]);
-    assert_eq!(
-        bench
-            .run(&["rewind", "--dry-run", "--json"])
-            .success()
-            .rows()[0]["action"],
-        "delete"
-    );
+    assert_eq!(bench.rows(&["rewind", "--dry-run"])[0]["action"], "delete");
     bench.run(&["rewind", "--only", "conversation"]).success();
     bench.run(&["rewind", "--only", "files"]).success();
     assert!(!bench.has("a") && bench.has("b"));
@@ -102,10 +98,10 @@ fn either_half_can_be_rewound_alone_and_a_dry_run_changes_neither() {
 
 #[test]
 fn missing_saved_content_is_an_error_and_no_file_changes() {
-    let bench = Bench::new(&[("a", "now"), ("b", "old")]);
-    bench.turn([write("b", "agent")]);
+    let bench = Bench::with_files(&[("a", "now"), ("b", "old")]);
+    bench.first_turn([write("b", "agent")]);
     let store = Store::open(bench.kimbho.join("data")).unwrap();
-    let session = store.find_session(&bench.session()).unwrap();
+    let session = store.find_session(&bench.latest_session()).unwrap();
     let state = |blob| {
         Some(FileState {
             blob,
@@ -135,7 +131,7 @@ fn missing_saved_content_is_an_error_and_no_file_changes() {
 
 #[test]
 fn a_failed_snapshot_is_reported_when_it_fails_and_at_the_rewind() {
-    let bench = Bench::new(&[]);
+    let bench = Bench::default();
     bench.mock.push([bash("touch made"), Step::text("done")]);
     let run = Run::of(
         bench
@@ -143,8 +139,8 @@ fn a_failed_snapshot_is_reported_when_it_fails_and_at_the_rewind() {
             .env("HOME", &bench.project),
     )
     .success();
-    assert_has(&run.stderr, "no snapshot was taken");
-    assert_has(
+    assert_holds(&run.stderr, "no snapshot was taken");
+    assert_holds(
         &bench.run(&["rewind"]).success().stderr,
         "without a snapshot",
     );
@@ -153,18 +149,18 @@ fn a_failed_snapshot_is_reported_when_it_fails_and_at_the_rewind() {
 
 #[test]
 fn ignored_files_are_restored_after_an_edit_and_named_after_a_command() {
-    let bench = Bench::new(&[
+    let bench = Bench::with_files(&[
         (".gitignore", "*.log\n"),
         ("edited.log", "old"),
         ("run.log", "old"),
         ("forced.log", "old"),
     ]);
     bench.git(&["add", "-f", "forced.log"]);
-    bench.turn([
+    bench.first_turn([
         write("edited.log", "new"),
         bash("printf new | tee run.log forced.log; head -c 17000000 /dev/zero > big"),
     ]);
-    assert_has(
+    assert_holds(
         &bench.run(&["rewind"]).success().stderr,
         "stays: big, run.log",
     );
@@ -176,7 +172,7 @@ fn ignored_files_are_restored_after_an_edit_and_named_after_a_command() {
 
 #[test]
 fn a_file_that_only_came_into_view_is_not_taken_for_a_new_one() {
-    let bench = Bench::new(&[
+    let bench = Bench::with_files(&[
         (".gitignore", "notes\ndata/\n"),
         ("notes", "user"),
         ("data/a", "user"),
@@ -192,7 +188,7 @@ fn a_file_that_only_came_into_view_is_not_taken_for_a_new_one() {
     wait_until("the file is older than a clock tick", || {
         born.elapsed().is_ok_and(|age| age.as_millis() > 50)
     });
-    bench.turn([bash("rm .gitignore; mv ../outside ."), bash("touch other")]);
+    bench.first_turn([bash("rm .gitignore; mv ../outside ."), bash("touch other")]);
     bench.run(&["rewind"]).success();
     assert_eq!(
         ["notes", "data/a", "outside"].map(|path| bench.read(path)),
@@ -203,23 +199,23 @@ fn a_file_that_only_came_into_view_is_not_taken_for_a_new_one() {
 
 #[test]
 fn a_rewind_never_writes_through_a_link_or_over_a_folder() {
-    let bench = Bench::new(&[("src/a", "old"), ("b", "old"), ("../elsewhere/c", "")]);
-    bench.turn([bash("rm src/a b; mkdir b")]);
+    let bench = Bench::with_files(&[("src/a", "old"), ("b", "old"), ("../elsewhere/c", "")]);
+    bench.first_turn([bash("rm src/a b; mkdir b")]);
     bench.shell("rmdir src; ln -s ../elsewhere src; echo user > b/mine");
     let refused = bench
         .run(&["rewind"])
         .failure(1, "src is no longer a folder");
-    assert_has(&refused.stderr, "b: it is now a folder");
+    assert_holds(&refused.stderr, "b: it is now a folder");
     assert!(!bench.has("../elsewhere/a") && bench.has("b/mine"));
 }
 
 #[test]
 fn a_file_saved_during_a_command_is_marked_and_can_be_had_back() {
-    let bench = Bench::new(&[("mine", "old")]);
+    let bench = Bench::with_files(&[("mine", "old")]);
     let long = bench.begin_long_command(":");
     bench.write("mine", "user");
     bench.end_long_command(long);
-    assert_has(
+    assert_holds(
         &bench.run(&["rewind"]).success().stdout,
         "mine  (changed while a command ran)",
     );
@@ -229,13 +225,13 @@ fn a_file_saved_during_a_command_is_marked_and_can_be_had_back() {
 
 #[test]
 fn what_another_session_did_during_a_command_stays() {
-    let bench = Bench::new(&[]);
+    let bench = Bench::default();
     let long = bench.begin_long_command("touch ours");
     bench.run(&["rewind"]).failure(1, "in use");
-    bench.turn([write("edited", "theirs"), bash("touch made")]);
-    let other = bench.session();
+    bench.first_turn([write("edited", "theirs"), bash("touch made")]);
+    let other = bench.latest_session();
     let session = bench.end_long_command(long);
-    assert_has(
+    assert_holds(
         &bench.run(&["rewind", &session]).success().stderr,
         "another session recorded stay: edited, made",
     );
@@ -247,8 +243,8 @@ fn what_another_session_did_during_a_command_stays() {
 
 #[test]
 fn a_fork_leaves_the_changes_of_its_parent_alone() {
-    let bench = Bench::new(&[]);
-    bench.turn([write("a", "parent")]);
+    let bench = Bench::default();
+    bench.first_turn([write("a", "parent")]);
     bench.turn_with(&["--continue", "--fork", "second"], [write("b", "fork")]);
     bench
         .run(&["rewind", "--to", &bench.entries("user")[0]])
@@ -259,7 +255,7 @@ fn a_fork_leaves_the_changes_of_its_parent_alone() {
 #[test]
 fn a_large_project_borrows_from_git_only_what_git_has_exactly() {
     for version in ["2", "4"] {
-        let bench = Bench::new(&[
+        let bench = Bench::with_files(&[
             (".gitattributes", "* text=auto\n"),
             ("windows", "a\r\nb\n"),
             ("same", "committed"),
@@ -270,8 +266,8 @@ fn a_large_project_borrows_from_git_only_what_git_has_exactly() {
         bench.git(&["update-index", "--index-version", version]);
         bench.write("dirty", "Committed");
         let index = fs::read(bench.project.join(".git/index")).unwrap();
-        bench.turn([bash("rm windows same dirty; touch large0")]);
-        assert_eq!(bench.run(&["rewind", "--json"]).success().rows().len(), 3);
+        bench.first_turn([bash("rm windows same dirty; touch large0")]);
+        assert_eq!(bench.rows(&["rewind"]).len(), 3);
         assert_eq!(
             ["windows", "same", "dirty"].map(|path| bench.read(path)),
             ["a\r\nb\n", "committed", "Committed"]
@@ -282,9 +278,9 @@ fn a_large_project_borrows_from_git_only_what_git_has_exactly() {
 
 #[test]
 fn a_rewind_that_is_killed_is_finished_at_the_next_start() {
-    let bench = Bench::new(&[]);
+    let bench = Bench::default();
     (100..300).for_each(|number| bench.write(number.to_string(), "old"));
-    bench.turn([bash("for file in *; do printf new > $file; done")]);
+    bench.first_turn([bash("for file in *; do printf new > $file; done")]);
     let mut rewind = bench.command(&["rewind"]).spawn().unwrap();
     wait_until("the first file is back", || bench.read("100") == "old");
     rewind.kill().unwrap();
@@ -304,8 +300,8 @@ fn a_hundred_edits_of_a_long_file_take_little_room() {
     let content: String = (0..5000)
         .map(|line| format!("line {line} is {:x}\n", random.u128(..)))
         .collect();
-    let bench = Bench::new(&[("long", &content)]);
-    bench.turn([]);
+    let bench = Bench::with_files(&[("long", &content)]);
+    bench.first_turn([]);
     let size = || -> u64 {
         bench
             .shell("du -sk \"$KIMBHO_HOME/data\" | cut -f1")
@@ -315,7 +311,7 @@ fn a_hundred_edits_of_a_long_file_take_little_room() {
     };
     let before = size();
     let edits = (0..100).map(|line| ("edit", serde_json::json!({"path": "long", "old_text": format!("line {line} is"), "new_text": "changed"})));
-    bench.turn([Step::calls(edits)]);
+    bench.first_turn([Step::calls(edits)]);
     assert!(
         size().saturating_sub(before) < 1900,
         "{before} KB became {} KB",
@@ -327,7 +323,7 @@ fn a_hundred_edits_of_a_long_file_take_little_room() {
 
 #[test]
 fn a_command_that_only_reads_takes_no_snapshot() {
-    let bench = Bench::new(&[("a", "old")]);
+    let bench = Bench::with_files(&[("a", "old")]);
     bench
         .mock
         .push([bash("cat a | wc -c; ls; echo done"), Step::text("done")]);
@@ -357,7 +353,7 @@ fn writes_that_hide_among_reading_commands_are_recorded() {
         "find . -name b -delete -o -name c -exec cp c k ';'",
         "name=l; true > $name",
     ];
-    bench.turn(commands.map(bash));
+    bench.first_turn(commands.map(bash));
     assert_eq!(bench.shell("echo *"), "a c d e f g h i j k l\n");
     bench.run(&["rewind"]).success();
     assert_eq!(bench.git(&["status", "--porcelain"]), "");
@@ -365,7 +361,7 @@ fn writes_that_hide_among_reading_commands_are_recorded() {
 
 #[test]
 fn an_edit_of_the_user_between_two_commands_stays_in_a_watched_project() {
-    let bench = Bench::new(&[("src/a", "old"), ("src/b", "old")]);
+    let bench = Bench::with_files(&[("src/a", "old"), ("src/b", "old")]);
     (0..1000).for_each(|number| bench.write(format!("many/{number}"), ""));
     let stall = Stall::default();
     let steps = [

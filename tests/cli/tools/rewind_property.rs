@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use bstr::{BString, ByteSlice};
 use fastrand::Rng;
 
-use super::{Bench, bash, edit, write};
+use crate::support::bench::Bench;
 use crate::support::mock::Step;
+use crate::support::steps::{bash, edit, write};
 
 const PATHS: [&str; 7] = ["a", "b", "c", "d", "d/e", "d/f/g", "h/i"];
 const LINES: usize = 40;
@@ -96,7 +97,7 @@ fn user_edit(bench: &Bench, random: &mut Rng) {
 fn check(seed: u64) -> bool {
     let mut random = Rng::with_seed(seed);
     let content: String = (0..LINES).map(|line| format!("<{line}>\n")).collect();
-    let bench = Bench::new(&["a", "b", "d/e", "d/f/g"].map(|path| (path, content.as_str())));
+    let bench = Bench::with_files(&["a", "b", "d/e", "d/f/g"].map(|path| (path, content.as_str())));
     if seed.is_multiple_of(2) {
         fs::remove_dir_all(bench.project.join(".git")).unwrap();
     }
@@ -110,7 +111,7 @@ fn check(seed: u64) -> bool {
     for turn in 0..3 {
         let steps: Vec<Step> = (0..3).map(|_| agent_step(&mut random)).collect();
         match turn {
-            0 => bench.turn(steps),
+            0 => bench.first_turn(steps),
             _ => bench.next_turn("more", steps),
         };
         if has_user {

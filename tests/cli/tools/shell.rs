@@ -2,9 +2,11 @@
 
 use serde_json::json;
 
-use super::{Bench, assert_has, bash};
+use crate::support::bench::Bench;
 use crate::support::home::{Run, has_ended, wait_until};
 use crate::support::mock::{Step, tool_results};
+use crate::support::output::assert_holds;
+use crate::support::steps::bash;
 
 /// Starts children that ignore a polite signal, and writes their ids to `../children`.
 const CHILDREN: &str = "trap '' TERM; (sleep 600 & echo $! > ../ids); sleep 600 & echo $$ $! >> ../ids; mv ../ids ../children";
@@ -17,7 +19,7 @@ fn wait_for_children_to_end(bench: &Bench) {
 
 #[test]
 fn both_streams_and_the_exit_status_reach_the_model() {
-    let results = Bench::new(&[]).turn([
+    let results = Bench::default().first_turn([
         bash("echo out; echo err >&2; exit 3"),
         bash("true"),
         bash(r"printf 'caf\351'"),
@@ -30,8 +32,8 @@ fn both_streams_and_the_exit_status_reach_the_model() {
 
 #[test]
 fn a_background_child_does_not_hold_the_call_and_ends_with_kimbho() {
-    let bench = Bench::new(&[]);
-    let results = bench.turn([
+    let bench = Bench::default();
+    let results = bench.first_turn([
         bash(&format!("{CHILDREN}; echo ok")),
         bash("kill -0 $(tail -1 ../children | cut -d' ' -f2) && echo alive"),
     ]);
@@ -42,7 +44,7 @@ fn a_background_child_does_not_hold_the_call_and_ends_with_kimbho() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_child_in_a_session_of_its_own_does_not_hold_the_call() {
-    let results = Bench::new(&[]).turn([
+    let results = Bench::default().first_turn([
         bash("setsid sleep 600 & echo $! > ../id; echo ok"),
         bash("kill $(cat ../id)"),
     ]);
@@ -51,17 +53,17 @@ fn a_child_in_a_session_of_its_own_does_not_hold_the_call() {
 
 #[test]
 fn a_timeout_ends_the_command() {
-    let result = Bench::new(&[]).call(
+    let result = Bench::default().call(
         "bash",
         json!({"command": "trap '' TERM; sleep 600", "timeout": 0.05}),
     );
-    assert_has(&result, "timed out after 0.05 s");
+    assert_holds(&result, "timed out after 0.05 s");
 }
 
 #[test]
 fn an_interrupt_or_a_kill_of_kimbho_ends_every_child() {
     for signal in ["INT", "KILL"] {
-        let bench = Bench::new(&[]);
+        let bench = Bench::default();
         let own_group = if cfg!(target_os = "linux") {
             "setsid sleep 600 & echo $! >> ../children"
         } else {
@@ -90,33 +92,33 @@ fn nothing_waits_for_a_pager_an_editor_or_input() {
     let mut command = bench.command(&["run", "--yolo", "go"]);
     Run::of(command.envs([("PAGER", "less"), ("GIT_EDITOR", "sleep 600;")])).success();
     let results = tool_results(&bench.mock.last_request());
-    assert_has(&results[0], "work");
+    assert_holds(&results[0], "work");
     assert_eq!(results[1], "[no output]");
-    assert_has(&results[2], "empty commit message");
+    assert_holds(&results[2], "empty commit message");
     assert!(results[3].starts_with("cat\n") && results[3].ends_with("[exit status 1]"));
 }
 
 #[test]
 fn a_flood_reaches_the_model_as_its_head_and_tail() {
-    let result = Bench::new(&[]).call(
+    let result = Bench::default().call(
         "bash",
         json!({"command": "echo START; yes | head -c 50000000; echo END"}),
     );
     assert!(result.starts_with("START\n") && result.ends_with("END\n") && result.len() < 25_000);
-    assert_has(&result, "[49976010 bytes left out; recall fetches");
+    assert_holds(&result, "[49976010 bytes left out; recall fetches");
 }
 
 #[test]
 fn output_is_cut_between_characters() {
-    let bench = Bench::new(&[("wide", &format!("a{}b", "🙂".repeat(20_000)))]);
+    let bench = Bench::with_files(&[("wide", &format!("a{}b", "🙂".repeat(20_000)))]);
     let result = bench.call("bash", json!({"command": "cat wide"}));
-    assert_has(&result, "🙂\n[");
+    assert_holds(&result, "🙂\n[");
     assert!(!result.contains('\u{fffd}'));
 }
 
 #[test]
 fn commands_get_no_provider_keys() {
-    let bench = Bench::new(&[]);
+    let bench = Bench::default();
     bench.mock.push([bash("env"), Step::text("done")]);
     let variables = [
         ("OPENAI_API_KEY", "made-up-1"),

@@ -2,16 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::{Bench, assert_has, bash, edit, write};
+use crate::support::bench::Bench;
+use crate::support::output::assert_holds;
+use crate::support::steps::{bash, edit, write};
 
 fn prompt_of(bench: &Bench, place: &str) -> Value {
-    bench.run(&["why", place, "--json"]).success().rows()[0]["prompt"].clone()
+    bench.rows(&["why", place])[0]["prompt"].clone()
 }
 
 #[test]
 fn a_line_is_followed_through_later_edits_by_anyone() {
-    let bench = Bench::new(&[("a", "original\n")]);
-    bench.turn([
+    let bench = Bench::with_files(&[("a", "original\n")]);
+    bench.first_turn([
         edit("a", "original", "original\nalpha\nbeta"),
         bash("test -f a"),
         bash("false"),
@@ -32,15 +34,15 @@ fn a_line_is_followed_through_later_edits_by_anyone() {
         json!(prompts),
         json!([null, null, null, "second", "second", "first"])
     );
-    assert_has(
+    assert_holds(
         &bench.run(&["why", "a:6"]).success().stdout,
         "Passed   test -f a\nFailed   false",
     );
-    assert_has(
+    assert_holds(
         &bench.run(&["why", "a:1"]).success().stdout,
         "did not write",
     );
-    assert_has(
+    assert_holds(
         &bench.call("why", json!({"path": "a", "line": 5})),
         "bash echo delta >> a",
     );
@@ -48,8 +50,8 @@ fn a_line_is_followed_through_later_edits_by_anyone() {
 
 #[test]
 fn a_line_is_followed_through_renames_and_rewinds() {
-    let bench = Bench::new(&[("theirs", "user\n")]);
-    bench.turn([write("a", "alpha\nbeta\n")]);
+    let bench = Bench::with_files(&[("theirs", "user\n")]);
+    bench.first_turn([write("a", "alpha\nbeta\n")]);
     bench.next_turn("move", [bash("mv a b; mv theirs moved")]);
     bench.next_turn("abandoned", [edit("b", "alpha", "omega")]);
     bench.run(&["rewind"]).success();
@@ -63,7 +65,7 @@ fn a_line_is_followed_through_renames_and_rewinds() {
 
 #[test]
 fn a_place_that_does_not_exist_is_named() {
-    let bench = Bench::new(&[("a", "one\n")]);
+    let bench = Bench::with_files(&[("a", "one\n")]);
     bench.run(&["why", "a"]).failure(2, "names no line");
     bench.run(&["why", "a:2"]).failure(1, "it has 1 line");
     bench.run(&["why", "b:1"]).failure(1, "there is no file");

@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
-use super::{Bench, assert_has, bash, edit, write};
+use crate::support::bench::Bench;
 use crate::support::mock::Step;
+use crate::support::output::assert_holds;
+use crate::support::steps::{bash, edit, write};
 
 #[test]
 fn a_worktree_starts_from_the_remote_with_the_included_files_and_is_reused() {
@@ -58,8 +60,8 @@ fn work_that_exists_nowhere_else_keeps_a_worktree() {
     let run = bench
         .run(&["run", "--yolo", "go", "--worktree", "w"])
         .success();
-    assert_has(&run.stderr, ".kimbho/worktrees/w (branch worktree-w)");
-    assert_has(&run.stderr, "kimbho --worktree w --resume");
+    assert_holds(&run.stderr, ".kimbho/worktrees/w (branch worktree-w)");
+    assert_holds(&run.stderr, "kimbho --worktree w --resume");
     let remove = ["worktree", "remove", "w", "--force"];
     bench
         .run(&remove)
@@ -87,17 +89,14 @@ fn work_that_exists_nowhere_else_keeps_a_worktree() {
     bench
         .run(&remove[..3])
         .failure(1, "ignored files of its own");
-    assert_eq!(
-        bench.run(&["worktree", "list", "--json"]).success().rows()[0]["branch"],
-        "worktree-w"
-    );
+    assert_eq!(bench.rows(&["worktree", "list"])[0]["branch"], "worktree-w");
     bench.run(&remove).success();
     assert!(!bench.has(".kimbho/worktrees/w"));
 }
 
 #[test]
 fn a_worktree_needs_a_commit_and_a_name_that_stays_inside() {
-    let bench = Bench::new(&[("a", "")]);
+    let bench = Bench::with_files(&[("a", "")]);
     let open = |name| bench.run(&["run", "go", "--worktree", name]);
     open("w").failure(1, "needs a commit");
     assert!(!bench.has(".kimbho"));
@@ -115,7 +114,7 @@ fn a_worktree_needs_a_commit_and_a_name_that_stays_inside() {
 fn the_agent_enters_and_leaves_a_worktree() {
     let bench = Bench::committed(&[("a", "")]);
     let switch = |action| Step::call("worktree", json!({"action": action, "name": "w"}));
-    bench.turn([
+    bench.first_turn([
         switch("enter"),
         bash("touch inside"),
         switch("leave"),
@@ -148,17 +147,18 @@ fn a_fork_gets_the_files_as_they_were_and_attempts_can_be_compared() {
     ]);
     bench.write("dirty", "user");
     bench.write("untracked", "user");
-    bench.turn([edit("a", "zero", "one"), bash("sleep 0.02")]);
-    let (parent, at) = (bench.session(), bench.entries("assistant").pop().unwrap());
+    bench.first_turn([edit("a", "zero", "one"), bash("sleep 0.02")]);
+    let (parent, at) = (
+        bench.latest_session(),
+        bench.entries("assistant").pop().unwrap(),
+    );
     bench.next_turn(
         "second",
         [edit("a", "one", "two"), bash("rm doomed; touch made")],
     );
     bench.write("later", "user");
     let fork = bench
-        .run(&["fork", &parent, "--at", &at, "--files", "--json"])
-        .success()
-        .rows()
+        .rows(&["fork", &parent, "--at", &at, "--files"])
         .remove(0);
     let fork = fork["id"].as_str().unwrap();
     let seen = bench.turn_with(
@@ -174,8 +174,8 @@ fn a_fork_gets_the_files_as_they_were_and_attempts_can_be_compared() {
         .run(&["session", "diff", &parent, fork])
         .success()
         .stdout;
-    assert_has(&diff, "-two\n+uno\n");
-    assert_has(&diff, "+++ b/doomed");
+    assert_holds(&diff, "-two\n+uno\n");
+    assert_holds(&diff, "+++ b/doomed");
 }
 
 #[test]
@@ -188,7 +188,7 @@ fn a_rewind_follows_a_session_that_moved_into_a_worktree() {
             edit("a", "old", "new"),
         ];
         let leave = leaves.then(|| Step::call("worktree", json!({"action": "leave"})));
-        bench.turn(steps.into_iter().chain(leave));
+        bench.first_turn(steps.into_iter().chain(leave));
         let both = || ["a", ".kimbho/worktrees/w/a"].map(|path| bench.read(path));
         bench.run(&["rewind"]).success();
         assert_eq!(both(), ["old", "old"]);

@@ -2,13 +2,13 @@
 
 use serde_json::json;
 
-use super::conversation::with_model;
+use crate::support::bench::scripted_with;
 use crate::support::home::Home;
 use crate::support::mock::{KEY, Step};
 
 #[test]
 fn help_lists_each_command_once() {
-    let rows = Home::default().run(&["/help", "--json"]).success().rows();
+    let rows = Home::default().rows(&["/help"]);
     let mut names: Vec<_> = rows
         .iter()
         .map(|row| row["name"].as_str().unwrap())
@@ -24,8 +24,8 @@ fn help_lists_each_command_once() {
 
 #[test]
 fn status_names_the_model_the_connection_and_the_tools() {
-    let (home, _mock) = with_model("", []);
-    let status = &home.run(&["/status", "--json"]).success().rows()[0];
+    let (home, _mock) = scripted_with("", []);
+    let status = &home.rows(&["/status"])[0];
     assert_eq!(status["model"], "mock/model");
     assert!(
         status["connection"].as_str().unwrap().ends_with(" answers"),
@@ -37,7 +37,7 @@ fn status_names_the_model_the_connection_and_the_tools() {
 #[test]
 fn the_latest_session_is_renamed_copied_exported_and_diffed() {
     let write = Step::call("write", json!({"path": "new.txt", "content": "fresh\n"}));
-    let (home, _mock) = with_model(
+    let (home, _mock) = scripted_with(
         "approval_mode = \"accept-edits\"\n",
         [write, Step::text("All done")],
     );
@@ -67,7 +67,7 @@ fn the_latest_session_is_renamed_copied_exported_and_diffed() {
 
 #[test]
 fn feedback_holds_no_key_and_no_home_folder() {
-    let (home, _mock) = with_model("", []);
+    let (home, _mock) = scripted_with("", []);
     let token = format!("ghp_{}", "aB3dE6".repeat(6));
     let description = format!("it broke in {}/work with {token}", home.user.display());
     let row = &home

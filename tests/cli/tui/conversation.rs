@@ -6,15 +6,10 @@ use kimbho::tui::terminal::painter::Frame;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use super::pty::{ENTER, ESC, Pty, READY, UP};
+use crate::support::bench::scripted_with;
 use crate::support::home::{Home, Run, wait_until};
 use crate::support::mock::{Api, KEY, Mock, Stall, Step, tool_results, whole_text};
-
-pub fn with_model(settings: &str, steps: impl IntoIterator<Item = Step>) -> (Home, Mock) {
-    let (home, mock) = (Home::default(), Mock::start(Api::Chat, steps));
-    home.configure(&format!("{}{settings}", mock.config()));
-    (home, mock)
-}
+use crate::support::pty::{ENTER, ESC, Pty, READY, UP};
 
 /// What was typed in the newest session.
 pub fn prompts(home: &Home) -> Vec<String> {
@@ -67,7 +62,7 @@ pub fn assert_each_line_once(text: &str) {
 #[test]
 fn streaming_and_resizing_keep_each_line_in_the_scrollback_once() {
     let stalls = [Stall::default(), Stall::default()];
-    let (home, _mock) = with_model("", numbered_lines(&stalls));
+    let (home, _mock) = scripted_with("", numbered_lines(&stalls));
     let mut shell = home.program("sh");
     shell.args([
         "-c",
@@ -102,7 +97,7 @@ fn a_paste_of_several_lines_waits_for_enter_with_or_without_brackets() {
         "\x1b[200~one\r\ntwo\r\nthree\x1b[201~",
         "one\r\ntwo\r\nthree",
     ] {
-        let (home, mock) = with_model("", [Step::text("Got it")]);
+        let (home, mock) = scripted_with("", [Step::text("Got it")]);
         let pty = Pty::ready(&home, &[]);
         pty.send(keys);
         pty.wait_for("❯ one\n  two\n  three\n─");
@@ -115,7 +110,7 @@ fn a_paste_of_several_lines_waits_for_enter_with_or_without_brackets() {
 
 #[test]
 fn wide_characters_around_a_folded_paste_are_sent_as_typed() {
-    let (home, _mock) = with_model("", [Step::text("Got it")]);
+    let (home, _mock) = scripted_with("", [Step::text("Got it")]);
     let (pty, pasted) = (Pty::ready(&home, &[]), "é字a ".repeat(500));
     pty.send("漢字");
     pty.paste(&pasted);
@@ -150,7 +145,7 @@ fn a_megabyte_paste_and_an_endless_line_fit_a_window_of_twenty_columns() {
 
 #[test]
 fn escape_sequences_from_the_model_and_from_commands_stay_text() {
-    let (home, _mock) = with_model(
+    let (home, _mock) = scripted_with(
         "",
         [Step::text(
             "a\x1b[2Jb\x1b]52;c;eA==\x07 &#27;[2J\n```sh\n\x1b[2J\n```\nFinished",
@@ -167,7 +162,7 @@ fn escape_sequences_from_the_model_and_from_commands_stay_text() {
 
 #[test]
 fn shell_output_and_a_completed_file_join_the_context() {
-    let (home, mock) = with_model("", [Step::text("Seen")]);
+    let (home, mock) = scripted_with("", [Step::text("Seen")]);
     home.write("src/deep/parser.rs", "fn needle() {}\n");
     let pty = Pty::ready(&home, &[]);
     pty.submit("!echo marker-$((6*7))");
@@ -192,7 +187,7 @@ fn enter_steers_the_running_turn_and_tab_queues_the_next() {
     let first = Step::text("Looking\n")
         .and_call("read", json!({"path": "."}))
         .stalled(&stall);
-    let (home, mock) = with_model(
+    let (home, mock) = scripted_with(
         "",
         [first, Step::text("Steered"), Step::text("Second turn")],
     );
@@ -213,7 +208,7 @@ fn enter_steers_the_running_turn_and_tab_queues_the_next() {
 fn escape_and_ctrl_c_pause_the_turn_and_resume_continues_it() {
     for key in [ESC, "\x03"] {
         let stall = Stall::default();
-        let (home, _mock) = with_model(
+        let (home, _mock) = scripted_with(
             "",
             [Step::text("Half\n").stalled(&stall), Step::text("The rest")],
         );
@@ -231,7 +226,7 @@ fn escape_and_ctrl_c_pause_the_turn_and_resume_continues_it() {
 #[test]
 fn an_approval_can_be_refused_with_a_reason_or_given_for_always() {
     let touch = |name: &str| Step::call("bash", json!({ "command": format!("touch {name}") }));
-    let (home, mock) = with_model(
+    let (home, mock) = scripted_with(
         "sandbox_mode = \"off\"\n",
         [touch("one"), touch("two"), Step::text("Made it")],
     );
@@ -258,7 +253,7 @@ fn the_approve_command_answers_an_edit_whose_diff_is_shown() {
         "edit",
         json!({"path": "a.txt", "old_text": "old", "new_text": "new"}),
     );
-    let (home, _mock) = with_model("", [edit, Step::text("Edited")]);
+    let (home, _mock) = scripted_with("", [edit, Step::text("Edited")]);
     home.write("a.txt", "old\n");
     let pty = Pty::ready(&home, &[]);
     pty.submit("edit it");
@@ -271,7 +266,7 @@ fn the_approve_command_answers_an_edit_whose_diff_is_shown() {
 
 #[test]
 fn a_prompt_from_the_command_line_waits_for_the_question_of_trust() {
-    let (home, mock) = with_model("", [Step::text("Answered")]);
+    let (home, mock) = scripted_with("", [Step::text("Answered")]);
     home.write(
         ".kimbho/config.toml",
         "status_line = \"echo custom-$((1+1))\"\n",
@@ -286,7 +281,7 @@ fn a_prompt_from_the_command_line_waits_for_the_question_of_trust() {
 
 #[test]
 fn the_draft_survives_a_crash_and_the_history_a_restart() {
-    let (home, _mock) = with_model("", [Step::text("Noted")]);
+    let (home, _mock) = scripted_with("", [Step::text("Noted")]);
     let pty = Pty::ready(&home, &[]);
     pty.submit("an earlier prompt");
     pty.wait_for("Noted");
@@ -310,7 +305,7 @@ fn the_draft_survives_a_crash_and_the_history_a_restart() {
 
 #[test]
 fn the_editor_changes_the_prompt() {
-    let (home, _mock) = with_model("", []);
+    let (home, _mock) = scripted_with("", []);
     let mut command = home.command(&[]);
     command.env("EDITOR", "printf ' and more\\r\\n' >>");
     let pty = Pty::start(command, 80, 24);
@@ -333,7 +328,7 @@ fn every_way_out_restores_the_terminal_and_says_how_to_resume() {
         },
     ];
     for way in ways {
-        let (home, _mock) = with_model("", [Step::text("Hello")]);
+        let (home, _mock) = scripted_with("", [Step::text("Hello")]);
         let mut pty = Pty::ready(&home, &[]);
         pty.submit("hi");
         pty.wait_until("the answer", |screen| {
@@ -352,7 +347,7 @@ fn every_way_out_restores_the_terminal_and_says_how_to_resume() {
 
 #[test]
 fn a_suspended_interface_blocks_nobody_and_comes_back() {
-    let (home, _mock) = with_model("", []);
+    let (home, _mock) = scripted_with("", []);
     let mut shell = home.program("bash");
     let script =
         r#"set -m; "$0"; "$0" memory add "Written while suspended" && read -p "stopped> " && fg"#;
@@ -390,7 +385,7 @@ fn without_a_model_it_opens_and_says_how_to_connect() {
 #[test]
 fn a_picture_from_the_clipboard_reaches_the_model() {
     const DOT: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";
-    let (home, mock) = with_model("", [Step::text("A dot")]);
+    let (home, mock) = scripted_with("", [Step::text("A dot")]);
     let (png, programs) = (home.base.join("dot.png"), home.base.join("bin"));
     home.write(&png, BASE64_STANDARD.decode(DOT).unwrap());
     // Written by another process, so that no thread of this one holds the program open.
@@ -419,7 +414,7 @@ fn a_picture_from_the_clipboard_reaches_the_model() {
 fn alerts_are_silent_unless_asked_for() {
     let title = regex::Regex::new("\x1b]2;[^\x07]*\x07").unwrap();
     for (settings, rings) in [("", false), ("alerts.sound = true\n", true)] {
-        let (home, _mock) = with_model(settings, [Step::text("Finished")]);
+        let (home, _mock) = scripted_with(settings, [Step::text("Finished")]);
         let pty = Pty::ready(&home, &[]);
         pty.submit("hi");
         pty.wait_until("the answer", |screen| {

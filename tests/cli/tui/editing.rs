@@ -5,8 +5,8 @@ use kimbho::protocol::query::{Query, Reply};
 use kimbho::tui::effect::Effect;
 use kimbho::tui::terminal::input::{Burst, Decoder, Input};
 
-use super::pty::{DOWN, ESC, UP};
 use super::screens::Bench;
+use crate::support::pty::{DOWN, ESC, UP};
 
 /// The prompt that is sent after these bursts of keys.
 fn sent(settings: &str, bursts: &[&str]) -> String {

@@ -4,7 +4,6 @@ mod commands;
 mod conversation;
 mod editing;
 mod plans;
-pub mod pty;
 mod rendering;
 mod screens;
 mod sessions;

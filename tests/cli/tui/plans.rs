@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::conversation::with_model;
-use super::pty::Pty;
+use crate::support::bench::scripted_with;
 use crate::support::home::Home;
 use crate::support::mock::{Api, Mock, Stall, Step, system_text, tool_results};
+use crate::support::pty::Pty;
 
 #[test]
 fn the_board_shows_a_running_plan() {
@@ -19,7 +19,7 @@ fn the_board_shows_a_running_plan() {
         Step::text("Written.").stalled(&stall),
         Step::text("Documented."),
     ];
-    let (home, _mock) = with_model("", steps);
+    let (home, _mock) = scripted_with("", steps);
     let pty = Pty::ready(&home, &["--auto"]);
     pty.submit("/plan add f");
     pty.wait_for("/run runs it");

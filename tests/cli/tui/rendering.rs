@@ -5,7 +5,7 @@ use kimbho::tui::render::{Look, Row, diff, plain, width_of};
 use kimbho::tui::terminal::painter::{Frame, Painter};
 use kimbho::tui::theme::Theme;
 
-use super::pty::{all_rows, size};
+use crate::support::pty::{all_rows, size};
 
 const DOCUMENT: &str = "# Plan\r\n\nSome **bold**, `code` and a [link](https://example.com) in a sentence that is long enough to be broken.\n\n\n\
 1. First step, which also needs more than one row to be said\n   - nested 漢字\n- [x] done\n\n> quoted\n\n\

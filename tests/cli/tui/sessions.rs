@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
-use super::conversation::{prompts, with_model};
-use super::pty::{DOWN, ENTER, ESC, Pty, READY, UP};
+use super::conversation::prompts;
+use crate::support::bench::scripted_with;
 use crate::support::home::{Home, wait_until};
 use crate::support::mock::Step;
+use crate::support::pty::{DOWN, ENTER, ESC, Pty, READY, UP};
 
 /// Imports sessions, each given as its title and its messages.
 pub fn import(home: &Home, sessions: &[(&str, Vec<String>)]) {
@@ -16,13 +17,7 @@ pub fn import(home: &Home, sessions: &[(&str, Vec<String>)]) {
             .map(|(kind, text)| json!({"kind": kind, "text": text}));
         std::iter::once(json!({"kind": "session", "title": title})).chain(messages)
     });
-    let file = home.base.join("sessions.jsonl");
-    home.write(
-        &file,
-        lines.map(|line| format!("{line}\n")).collect::<String>(),
-    );
-    home.run(&["session", "import", file.to_str().unwrap()])
-        .success();
+    home.import(lines.map(|line| format!("{line}\n")).collect::<String>());
 }
 
 fn picker() -> (Home, Pty) {
@@ -44,14 +39,6 @@ fn picker() -> (Home, Pty) {
     let pty = Pty::start(home.command(&["resume"]), 80, 24);
     pty.wait_for("2 sessions");
     (home, pty)
-}
-
-fn titles(home: &Home) -> Vec<String> {
-    let sessions = home.run(&["session", "list", "--json"]).success().rows();
-    sessions
-        .iter()
-        .map(|row| row["title"].as_str().unwrap().to_owned())
-        .collect()
 }
 
 #[test]
@@ -77,7 +64,7 @@ fn the_picker_forks_at_the_hit() {
     pty.send("\x06");
     pty.wait_for("The conversation so far");
     assert_eq!(
-        (titles(&home).len(), prompts(&home)),
+        (home.titles().len(), prompts(&home)),
         (3, vec!["Why does it fail?".to_owned()])
     );
 }
@@ -92,7 +79,7 @@ fn the_picker_renames_and_deletes() {
     pty.send(ENTER);
     pty.wait_for("❯ Write the docs for Bob's #12");
     pty.send("\x04y");
-    wait_until("it is deleted", || titles(&home) == ["Fix the login"]);
+    wait_until("it is deleted", || home.titles() == ["Fix the login"]);
     pty.wait_for("Nothing matches");
 }
 
@@ -127,7 +114,7 @@ fn a_rewind_is_previewed_and_can_leave_a_file_out() {
         Step::calls([write("a.txt"), write("b.txt")]),
         Step::text("Wrote both"),
     ];
-    let (home, _mock) = with_model("approval_mode = \"accept-edits\"\n", steps);
+    let (home, _mock) = scripted_with("approval_mode = \"accept-edits\"\n", steps);
     let pty = Pty::ready(&home, &[]);
     for (prompt, answer) in [("one", "First"), ("write two files", "Wrote both")] {
         pty.submit(prompt);
@@ -151,7 +138,7 @@ fn a_rewind_is_previewed_and_can_leave_a_file_out() {
     pty.submit("/tree");
     pty.wait_for("rewound");
     pty.send(&format!("{DOWN}{ENTER}"));
-    wait_until("the branch is forked", || titles(&home).len() == 2);
+    wait_until("the branch is forked", || home.titles().len() == 2);
     assert_eq!(prompts(&home), ["one", "write two files"]);
 }
 

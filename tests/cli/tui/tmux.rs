@@ -1,9 +1,10 @@
 //! Resizing in tmux, which breaks its rows anew.
 
-use super::conversation::{assert_each_line_once, numbered_lines, with_model};
-use super::pty::READY;
+use super::conversation::{assert_each_line_once, numbered_lines};
+use crate::support::bench::scripted_with;
 use crate::support::home::{Home, Run, wait_until};
 use crate::support::mock::Stall;
+use crate::support::pty::READY;
 
 /// A server of the test's own.
 struct Tmux<'a>(&'a Home);
@@ -53,7 +54,7 @@ impl Drop for Tmux<'_> {
 #[ignore = "needs tmux"]
 fn resizing_in_tmux_neither_repeats_nor_loses_a_line() {
     let stalls = [Stall::default(), Stall::default()];
-    let (home, _mock) = with_model("", numbered_lines(&stalls));
+    let (home, _mock) = scripted_with("", numbered_lines(&stalls));
     let tmux = Tmux(&home);
     let program = [
         "sh",

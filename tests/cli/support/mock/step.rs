@@ -98,6 +98,10 @@ impl Step {
         self
     }
 
+    pub fn call_count(&self) -> usize {
+        self.calls.len()
+    }
+
     /// Signed in the formats that sign it.
     pub fn with_reasoning(self, reasoning: &str) -> Self {
         Self {

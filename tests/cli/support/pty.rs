@@ -145,7 +145,12 @@ impl Pty {
 
     /// All that the program has written.
     pub fn bytes(&self) -> String {
-        String::from_utf8_lossy(&self.shown.lock().unwrap().1).into_owned()
+        self.written(0)
+    }
+
+    /// What the program has written from this offset on.
+    pub fn written(&self, from: usize) -> String {
+        String::from_utf8_lossy(&self.shown.lock().unwrap().1[from..]).into_owned()
     }
 
     #[track_caller]
