@@ -207,7 +207,7 @@ impl Conversation {
         let name = line.split_whitespace().next().unwrap_or_default();
         let command = match self.commands.iter().any(|known| known == name) {
             false => Command::Prompt(input),
-            true if update::suits_editors(name) => Command::Slash(line.to_owned()),
+            true if update::suits_editors(name) => Command::Slash(line.into()),
             true => return Err(Error::usage(format!("/{name} works only in a terminal"))),
         };
         if self.engine.status().session == Some(self.id) {

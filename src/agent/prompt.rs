@@ -217,8 +217,17 @@ impl Agent {
         });
         let output =
             builtin::run_user_command(&self.app, command, &call, self.link.clone(), cancel).await?;
+        self.add_context(inject::shell(command, &output.text))
+    }
+
+    /// Adds `text` to the conversation, for the model to read with the next prompt.
+    pub fn attach_text(&mut self, name: &str, text: &str) -> Result<()> {
+        self.add_context(inject::attachment(name, text))
+    }
+
+    fn add_context(&mut self, context: Body) -> Result<()> {
         let mut bodies = self.close_open_calls();
-        bodies.push(inject::shell(command, &output.text));
+        bodies.push(context);
         self.journal.append(bodies)?;
         self.report();
         Ok(())

@@ -75,7 +75,11 @@ impl Launch {
 
     pub async fn headless_prompt(self, words: &[String]) -> Result<End> {
         // A slash command may come quoted as one word.
-        if let Some(Ok(command)) = words.join(" ").strip_prefix('/').map(Slash::parse) {
+        if let Some(Ok(command)) = words
+            .join(" ")
+            .strip_prefix('/')
+            .map(|line| Slash::parse(&line.into()))
+        {
             return self.slash(command).await;
         }
         let prompt = tokio::select! {
@@ -95,8 +99,8 @@ impl Launch {
             let command = conversation::Commands::Resume(resume);
             return self.slash(Slash::Conversation(command)).await;
         }
-        if resume.id.is_some() {
-            self.flags.resume = resume.id;
+        if resume.id.is_some() || resume.last {
+            (self.flags.resume, self.flags.latest) = (resume.id, resume.last);
             return self.converse(&[]).await;
         }
         resume.list |= !self.is_interactive();
@@ -211,9 +215,11 @@ impl Launch {
             {
                 self.interface(session, Start::Send(command)).await
             }
-            Next::Done | Next::Reload | Next::Override(_) | Next::Engine(Command::Open(_)) => {
-                Ok(End::Done)
-            }
+            Next::Done
+            | Next::Attach { .. }
+            | Next::Reload
+            | Next::Override(_)
+            | Next::Engine(Command::Open(_)) => Ok(End::Done),
             Next::Show(_) => Err(Error::new("that needs the terminal interface")
                 .hint("run `kimbho` and give the command there")),
             Next::Engine(

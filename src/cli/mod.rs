@@ -86,7 +86,7 @@ async fn dispatch(
 
 async fn slash(flags: args::Flags, command: Slash) -> Result<End> {
     match command {
-        Slash::Action(Action::Server(command)) if command.shares() => {
+        Slash::Action(Action::Remote(command)) if command.shares() => {
             remote::print_link(&flags).await
         }
         command => Launch::new(flags)?.slash(command).await,

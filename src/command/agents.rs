@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::{Invocation, Next};
 use crate::error::{Error, Explain, Result};
-use crate::protocol::Command;
-use crate::protocol::query::{Menu, MenuItem, View};
+use crate::protocol::query::{MenuItem, View};
+use crate::protocol::{Command, SlashCommand};
 use crate::roster::{PROJECT_FOLDER, Roster};
 use crate::text::one_line;
 
@@ -85,25 +85,16 @@ fn menu(invocation: &Invocation, roster: &Roster) -> Next {
     let items = roster.agents.iter().map(|agent| MenuItem {
         label: agent.name.clone(),
         detail: one_line(&agent.description, 100),
-        command: format!(
-            "agents -- {}",
-            shlex::try_quote(&agent.name).unwrap_or_default()
-        ),
+        command: SlashCommand::of_words(["agents", "--", &agent.name]),
         current: invocation
             .status
             .is_some_and(|status| status.agent == agent.name),
     });
-    Next::Show(View::Menu(Menu {
-        title: "Agents (/agents create NAME makes one)".to_owned(),
-        items: items.collect(),
-    }))
+    Next::menu("Agents (/agents create NAME makes one)", items)
 }
 
 fn list(invocation: &mut Invocation, roster: &Roster) -> Result<Next> {
-    roster
-        .warnings
-        .iter()
-        .for_each(|warning| invocation.out.note(&format!("warning: {warning}")));
+    invocation.out.warn(&roster.warnings);
     for agent in &roster.agents {
         let json = json!({"name": agent.name, "description": agent.description, "read_only": agent.read_only, "file": agent.file.as_ref().map(|file| file.to_string_lossy())});
         invocation.out.row(
@@ -163,9 +154,5 @@ fn create(invocation: &mut Invocation, name: &str, description: &str) -> Result<
         &format!("Created {path}. Write the agent's prompt below its header."),
         json!({"name": name, "file": path}),
     )?;
-    Ok(if invocation.in_interface {
-        Next::Show(View::Edit(file))
-    } else {
-        Next::Done
-    })
+    Ok(invocation.then_show(View::Edit(file)))
 }

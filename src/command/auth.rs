@@ -3,7 +3,6 @@
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::provider::wait;
 use super::{Invocation, Next, model};
 use crate::config::provider::Secret;
 use crate::error::{Error, Result};
@@ -93,7 +92,9 @@ impl Login {
             false => ask_key(invocation, &provider, false)?
                 .ok_or_else(|| Error::usage("no key was given, so nothing is saved"))?,
         };
-        wait(provider.save_key(key, self.keyring))?;
+        invocation
+            .bounds
+            .wait(provider.save_key(key, self.keyring))??;
         invocation.out.row(
             &format!("Saved the key of {id}. `kimbho providers test {id}` tries it."),
             json!({ "provider": id }),
@@ -110,7 +111,10 @@ impl Login {
 impl Logout {
     fn run(self, invocation: &mut Invocation) -> Result<Next> {
         let provider = model::provider_or_current(invocation, self.provider.as_deref())?;
-        let (id, removed) = (&provider.id, wait(provider.forget_key())?);
+        let (id, removed) = (
+            &provider.id,
+            invocation.bounds.wait(provider.forget_key())??,
+        );
         let text = if removed {
             format!("Removed the saved key of {id}.")
         } else {
@@ -147,19 +151,28 @@ fn list(invocation: &mut Invocation) -> Result<Next> {
     Ok(Next::Done)
 }
 
-/// An answer that is no provider's name is not repeated, since it may be a key pasted too early.
+/// Part of a name is enough. An answer that fits none is not repeated, since it may be a key pasted
+/// too early.
 pub(super) fn ask_provider(invocation: &mut Invocation, options: Vec<String>) -> Result<String> {
     let answer = invocation.out.ask(Question {
         text: "Which provider?".into(),
         options: options.clone(),
         secret: false,
     })?;
-    let chosen = options
-        .into_iter()
-        .find(|option| option.eq_ignore_ascii_case(answer.trim()));
-    chosen.ok_or_else(|| {
-        Error::usage("that is none of the providers").hint("`kimbho providers list` shows them")
-    })
+    let answer = answer.trim().to_lowercase();
+    let holds_it = |option: &&String| option.to_lowercase().contains(&answer);
+    let fitting: Vec<_> = options.iter().filter(holds_it).collect();
+    match (
+        fitting.iter().find(|it| it.eq_ignore_ascii_case(&answer)),
+        &fitting[..],
+    ) {
+        (Some(chosen), _) | (None, [chosen]) => Ok(chosen.to_string()),
+        (None, [_, ..]) if fitting.len() < options.len() => {
+            ask_provider(invocation, fitting.into_iter().cloned().collect())
+        }
+        _ => Err(Error::usage("that is none of the providers")
+            .hint("`kimbho providers list` shows them")),
+    }
 }
 
 /// Gives nothing if the user leaves it empty, unless that means signing in through the browser.
@@ -200,7 +213,7 @@ pub(super) fn ask_key(
 }
 
 fn sign_in(invocation: &mut Invocation, provider: &Provider) -> Result<Secret> {
-    let sign_in = wait(SignIn::start(provider))?;
+    let sign_in = invocation.bounds.wait(SignIn::start(provider))??;
     invocation.out.note(&format!("Sign in at {}", sign_in.page));
-    wait(sign_in.finish())
+    invocation.bounds.wait(sign_in.finish())?
 }

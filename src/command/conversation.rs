@@ -48,6 +48,9 @@ pub enum Commands {
 pub struct Resume {
     /// The session, or a unique prefix of its id
     pub id: Option<String>,
+    /// The project's latest session
+    #[arg(long, conflicts_with_all = ["id", "list", "execute"])]
+    pub last: bool,
     /// Print the project's sessions
     #[arg(long, conflicts_with = "id")]
     pub list: bool,
@@ -65,6 +68,7 @@ impl Commands {
         Ok(Next::Engine(match self {
             Self::Resume(Resume {
                 id: None,
+                last: false,
                 list: false,
                 execute: false,
                 ..
@@ -91,6 +95,9 @@ impl Resume {
         match self.id {
             _ if self.execute => super::plan::execute(invocation, self.id.as_deref()),
             _ if self.list => super::session::list(invocation, self.all, None).map(|()| Next::Done),
+            _ if self.last => Ok(Next::Engine(Command::Open(Some(
+                invocation.app.latest_session()?.id,
+            )))),
             Some(id) => Ok(Next::Engine(Command::Open(Some(
                 invocation.session_or_latest(Some(&id))?,
             )))),

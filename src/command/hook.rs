@@ -29,13 +29,6 @@ impl Commands {
     }
 }
 
-/// Shows what the hooks that a command has set off had to say.
-pub(super) fn pass_on_remarks(invocation: &mut Invocation) {
-    for remark in crate::hook::take_remarks() {
-        invocation.out.note(&format!("warning: {remark}"));
-    }
-}
-
 fn hooks(invocation: &mut Invocation) -> Result<()> {
     let hooks = Hooks::of(invocation.app);
     if hooks.all.is_empty() {
@@ -54,9 +47,7 @@ fn hooks(invocation: &mut Invocation) -> Result<()> {
         let text = format!("{event}  {matcher}  {command}  # {origin}");
         invocation.out.row(&text, row)?;
     }
-    for warning in &hooks.warnings {
-        invocation.out.note(&format!("warning: {warning}"));
-    }
+    invocation.out.warn(&hooks.warnings);
     Ok(())
 }
 

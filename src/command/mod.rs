@@ -15,18 +15,19 @@ pub mod interface;
 pub mod mcp;
 pub mod memory;
 pub mod model;
-pub mod model_slash;
+
+mod invocation;
 mod output;
 pub mod permission;
 pub mod plan;
 pub mod provider;
-pub mod recall;
+pub mod remote;
 pub mod repo;
 pub mod review;
 pub mod rewind;
 pub mod scaffold;
 pub mod search;
-pub mod server;
+
 pub mod session;
 pub mod skill;
 pub mod store;
@@ -35,56 +36,13 @@ pub mod usage;
 pub mod why;
 pub mod worktree;
 
-use std::sync::Arc;
-
-use clap::{FromArgMatches, Subcommand};
-use kimbho_store::SessionId;
+use clap::{FromArgMatches, Subcommand, ValueEnum};
+pub use invocation::{Bounds, Invocation};
 pub use output::Output;
-use tokio_util::sync::CancellationToken;
 
-use crate::app::App;
-use crate::error::{Error, Result};
-use crate::protocol::query::View;
-use crate::protocol::{Command, Status};
-
-/// What stops a command that has a model work for it.
-#[derive(Clone, Default)]
-pub struct Bounds {
-    /// Cancelled when the user interrupts, or the time is up.
-    pub cancel: CancellationToken,
-    /// The most model calls in one turn.
-    pub max_steps: Option<u32>,
-    /// The most dollars in one turn.
-    pub max_cost: Option<f64>,
-}
-
-/// What a command works with.
-pub struct Invocation<'a> {
-    pub app: &'a Arc<App>,
-    /// The state of the open conversation, for a slash command.
-    pub status: Option<&'a Status>,
-    /// Whether it runs inside the terminal interface, which then owns the terminal.
-    pub in_interface: bool,
-    pub bounds: Bounds,
-    pub out: &'a mut dyn Output,
-}
-
-impl Invocation<'_> {
-    /// The session in which a slash command was typed.
-    pub fn session(&self) -> Option<SessionId> {
-        self.status.and_then(|status| status.session)
-    }
-
-    /// The session that `prefix` names; else the open one; else, on the command line, the project's latest.
-    pub fn session_or_latest(&self, prefix: Option<&str>) -> Result<SessionId> {
-        match (prefix, self.session()) {
-            (Some(prefix), _) => Ok(self.app.store()?.find_session(prefix)?.id),
-            (None, Some(session)) => Ok(session),
-            (None, None) if self.in_interface => Err(Error::new("this session has no prompt yet")),
-            (None, None) => Ok(self.app.latest_session()?.id),
-        }
-    }
-}
+use crate::error::Result;
+use crate::protocol::query::{Menu, MenuItem, View};
+use crate::protocol::{Command, SlashCommand};
 
 /// What should follow a command.
 #[derive(Debug)]
@@ -94,10 +52,31 @@ pub enum Next {
     /// On the command line, a session is opened only if there is a terminal and no `--json`.
     Engine(Command),
     Show(View),
+    /// This text joins the open conversation, for the model to read with the next prompt.
+    Attach {
+        name: String,
+        text: String,
+    },
     /// The settings or keys on disk have changed.
     Reload,
     /// Applies these `KEY=VALUE` settings until kimbho exits. `model=...` changes the session's model.
     Override(Vec<String>),
+}
+
+impl Next {
+    fn menu(title: impl Into<String>, items: impl IntoIterator<Item = MenuItem>) -> Self {
+        Self::Show(View::Menu(Menu {
+            title: title.into(),
+            items: items.into_iter().collect(),
+        }))
+    }
+}
+
+/// The argument of a command that turns something on or off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Switch {
+    On,
+    Off,
 }
 
 /// Gathers the commands of several modules into one list.
@@ -140,7 +119,7 @@ commands!(
         Permission(permission::Commands),
         Store(store::Commands),
         Import(import::Commands),
-        Server(server::Commands),
+        Remote(remote::Commands),
         Telemetry(telemetry::Commands),
         Hook(hook::Commands),
         Skill(skill::Commands),
@@ -156,27 +135,38 @@ commands!(
     Slash {
         Conversation(conversation::Commands),
         Interface(interface::Commands),
-        Model(model_slash::Commands),
+        Model(model::slash::Commands),
+        Account(provider::account::Commands),
         Action(Action),
     }
 );
 
 impl Slash {
-    /// Reads a slash command, given without its slash. Help and wrong usage come back as clap's error.
-    /// A name that is not built in is looked up when the command runs.
-    pub fn parse(line: &str) -> Result<Self, clap::Error> {
-        let (definition, line) = (Self::definition(), line.trim());
-        let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        let name = name.trim_matches('\'');
-        let is_name = !name.is_empty() && !name.contains('/');
-        if is_name && definition.find_subcommand(name).is_none() {
-            return Ok(Self::Action(Action::Skill(skill::Commands::Custom {
+    /// Help and wrong usage come back as clap's error. A name that is not built in is looked up
+    /// when the command runs.
+    pub fn parse(written: &SlashCommand) -> Result<Self, clap::Error> {
+        let (definition, name) = (Self::definition(), written.name());
+        let is_custom =
+            !name.is_empty() && !name.contains('/') && definition.find_subcommand(name).is_none();
+        let custom = |words: &[String], line: Option<&str>| {
+            Self::Action(Action::Skill(skill::Commands::Custom {
                 name: name.to_owned(),
-                words: Vec::new(),
-                line: Some(rest.to_owned()),
-            })));
-        }
-        Self::from_arg_matches(&definition.try_get_matches_from(crate::text::words(line))?)
+                words: words.to_vec(),
+                line: line.map(str::to_owned),
+            }))
+        };
+        let words = match written {
+            SlashCommand::Line(line) if is_custom => {
+                return Ok(custom(
+                    &[],
+                    line.trim().strip_prefix(name).map(str::trim_start),
+                ));
+            }
+            SlashCommand::Words(words) if is_custom => return Ok(custom(&words[1..], None)),
+            SlashCommand::Line(line) => crate::text::words(line),
+            SlashCommand::Words(words) => words.clone(),
+        };
+        Self::from_arg_matches(&definition.try_get_matches_from(words)?)
     }
 
     /// All slash commands, as the subcommands of a nameless program.
@@ -188,8 +178,8 @@ impl Slash {
         Self::augment_subcommands(root)
     }
 
-    /// Whether it changes what a running turn works on, and so must wait for it.
+    /// Whether it works on the same files and conversation as a turn, and so runs between turns.
     pub fn waits_for_turn(&self) -> bool {
-        matches!(self, Self::Action(Action::Rewind(_)))
+        matches!(self, Self::Action(Action::Rewind(_) | Action::Review(_)))
     }
 }

@@ -1,5 +1,6 @@
 //! Where a command's results go: the command line's streams, or the conversation.
 
+use std::fmt::Display;
 use std::io::Write;
 
 use indicatif::ProgressBar;
@@ -7,6 +8,9 @@ use serde_json::Value;
 
 use crate::error::Result;
 use crate::protocol::Question;
+use crate::text::count;
+
+const SHOWN_WARNINGS: usize = 20;
 
 /// Text given to it is made inert, so it may hold anything.
 pub trait Output {
@@ -33,4 +37,17 @@ pub trait Output {
 
     /// Asks the user, and fails where there is nobody to ask.
     fn ask(&mut self, question: Question) -> Result<String>;
+}
+
+impl dyn Output + '_ {
+    /// Notes the first few of some warnings, and how many more there are.
+    pub(super) fn warn(&mut self, warnings: impl IntoIterator<Item = impl Display>) {
+        let mut warnings = warnings.into_iter();
+        for warning in warnings.by_ref().take(SHOWN_WARNINGS) {
+            self.note(&format!("warning: {warning}"));
+        }
+        if let more @ 1.. = warnings.count() {
+            self.note(&format!("and {}", count(more, "more warning")));
+        }
+    }
 }

@@ -7,14 +7,14 @@ use super::{Invocation, Next};
 use crate::app::App;
 use crate::config::permission::{self, Action, SandboxMode};
 use crate::error::{Error, Result};
-use crate::permission::{Effect, Gate};
+use crate::permission::{Effect, Gate, governing_tool};
 use crate::protocol::Mode;
 use crate::sandbox::Sandbox;
 
 #[derive(Debug, Subcommand)]
 pub enum Commands {
     /// Show the permission rules and the sandbox in force
-    #[command(alias = "permission")]
+    #[command(aliases = ["permission", "approvals"])]
     Permissions {
         #[command(subcommand)]
         topic: Option<Topic>,
@@ -110,13 +110,15 @@ fn effects(app: &App, tool: &str, input: &str) -> Result<Vec<Effect>> {
         .ok()
         .filter(Value::is_object)
         .unwrap_or_default();
-    let named = ["command", "path", "url"]
+    let named = ["command", "path", "url", "query"]
         .iter()
         .find_map(|name| arguments[name].as_str());
     let subject = named.unwrap_or(if arguments.is_null() { input } else { "" });
     let path = || app.paths.resolve(subject, &app.cwd);
-    Ok(vec![match tool {
-        "bash" | "read" | "write" | "edit" | "fetch" if subject.trim().is_empty() => {
+    Ok(vec![match governing_tool(tool) {
+        "bash" | "read" | "write" | "edit" | "fetch" | "http_fetch"
+            if subject.trim().is_empty() =>
+        {
             return Err(Error::usage(format!(
                 "`{tool}` is judged by its input, and none was given"
             ))
@@ -126,7 +128,7 @@ fn effects(app: &App, tool: &str, input: &str) -> Result<Vec<Effect>> {
         "bash" => Effect::Run(subject.into()),
         "write" | "edit" => Effect::Write(path()),
         "read" | "grep" | "glob" | "list" => Effect::Read(path()),
-        "fetch" => Effect::Fetch(subject.into()),
+        "fetch" | "http_fetch" | "web_search" => Effect::Fetch(subject.into()),
         _ if tool.starts_with("mcp__") => Effect::Unknown,
         _ => return Ok(Vec::new()),
     }])

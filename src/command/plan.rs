@@ -32,10 +32,15 @@ impl Commands {
         let goal = goal.join(" ");
         let Some(file) = file else {
             return match goal.trim() {
-                "" if invocation.in_interface => Ok(Next::Engine(Command::UseAgent(
-                    roster::PLANNER.to_owned(),
-                    None,
-                ))),
+                "" if invocation.in_interface => {
+                    invocation
+                        .out
+                        .say("Say what to plan. `/agents code` switches back.")?;
+                    Ok(Next::Engine(Command::UseAgent(
+                        roster::PLANNER.to_owned(),
+                        None,
+                    )))
+                }
                 "" => Err(Error::usage("there is no goal to plan for")
                     .hint("give one, as in `kimbho plan \"add a login page\"`, or use --file")),
                 _ => Ok(Next::Engine(Command::Plan(goal.into()))),

@@ -103,9 +103,16 @@ impl Commands {
         }));
         let rewind = Rewind::plan(app, session, target, only, &keep)?;
         if shared.dry_run {
+            let place = quoted_prompt(&rewind).filter(|_| matches!(target, Target::Before(_)));
+            let place = place.map(|prompt| format!(" It would go back to before {prompt}."));
+            let files = match rewind.listed().next() {
+                Some(_) => "This is what would happen:",
+                None => "No file would change.",
+            };
+            let place = place.unwrap_or_default();
             invocation
                 .out
-                .say("Nothing is changed yet. This is what would happen:")?;
+                .say(&format!("Nothing is changed yet.{place} {files}"))?;
         } else {
             rewind.apply(app)?;
             invocation.out.say(&headline(&rewind, target, only))?;
@@ -135,25 +142,25 @@ impl Shared {
     }
 }
 
+fn quoted_prompt(rewind: &Rewind) -> Option<String> {
+    let prompt = history::prompt_text(rewind.prompt.as_ref()?)?;
+    Some(format!("\"{}\"", text::one_line(prompt, 60)))
+}
+
 fn headline(rewind: &Rewind, target: Target, only: Option<Only>) -> String {
     let what = match only {
         None => "Rewound",
         Some(Only::Conversation) => "Rewound the conversation",
         Some(Only::Files) => "Rewound the files",
     };
-    let prompt = rewind
-        .prompt
-        .as_ref()
-        .and_then(history::prompt_text)
-        .map(|prompt| text::one_line(prompt, 60));
-    match (target, prompt) {
+    match (target, quoted_prompt(rewind)) {
         (Target::Redo, None) => "Returned to where the rewind started.".to_owned(),
         (Target::Redo, Some(_)) => {
             "Returned to where the rewind started. Another redo brings back the turns since."
                 .to_owned()
         }
         (Target::Before(_), Some(prompt)) => {
-            format!("{what} to before \"{prompt}\". Redo takes this back.")
+            format!("{what} to before {prompt}. Redo takes this back.")
         }
         _ => format!("{what} to that entry. Redo takes this back."),
     }
@@ -200,7 +207,7 @@ fn list(rewind: &Rewind, out: &mut dyn Output) -> Result<()> {
         let paths =
             named(&rewind.unrecorded).map_or_else(String::new, |paths| format!(": {paths}"));
         out.note(&format!(
-            "what commands did to ignored or oversized files is not recorded, and stays{paths}"
+            "what commands did to files that git ignores, or over 16 MiB, stays{paths}"
         ));
     }
     Ok(())

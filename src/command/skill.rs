@@ -1,18 +1,15 @@
 //! The slash commands that users and servers define: skills, Markdown commands and MCP prompts.
 
-use std::io::IsTerminal;
-
 use clap::Subcommand;
 use serde_json::json;
 use tokio::runtime::Handle;
-use tokio_util::sync::CancellationToken;
 
 use super::{Invocation, Next, Slash};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::mcp::{self, Servers};
+use crate::protocol::Command;
 use crate::protocol::query::CommandSummary;
-use crate::protocol::{Command, Question};
 use crate::skill::{Arguments, Kind, Library, Skill};
 use crate::text::{nearest, one_line};
 use crate::tool::skill::{self, UNCONFIRMED};
@@ -48,7 +45,7 @@ impl Commands {
         let input = match library.find(&name).filter(|skill| skill.is_for_user) {
             Some(skill) => prompt(skill, arguments, invocation)?.into(),
             None if name.starts_with(mcp::name::PREFIX) => {
-                super::mcp::prompt(&name, arguments.words, invocation)?
+                super::mcp::prompt::fetch(&name, arguments.words, invocation)?
             }
             None => return Err(unknown(&name, invocation.app)),
         };
@@ -96,17 +93,11 @@ fn unknown(name: &str, app: &App) -> Error {
 
 fn list(library: &Library, invocation: &mut Invocation) -> Result<()> {
     let built_in = Slash::definition();
-    let width = library.all().map(|skill| skill.name.len()).max();
-    let Some(width) = width else {
-        library
-            .warnings
-            .iter()
-            .for_each(|it| invocation.out.note(&format!("warning: {it}")));
-        return invocation.out.say(
-            "There are none yet. A skill is .kimbho/skills/NAME/SKILL.md, and a command \
-             .kimbho/commands/NAME.md.",
-        );
-    };
+    let width = library
+        .all()
+        .map(|skill| skill.name.len())
+        .max()
+        .unwrap_or_default();
     let mut warnings = library.warnings.clone();
     for skill in library.all() {
         let Skill { name, file, .. } = skill;
@@ -128,8 +119,12 @@ fn list(library: &Library, invocation: &mut Invocation) -> Result<()> {
             ));
         }
     }
-    for warning in warnings {
-        invocation.out.note(&format!("warning: {warning}"));
+    invocation.out.warn(warnings);
+    if library.all().next().is_none() {
+        invocation.out.say(
+            "There are none yet. A skill is .kimbho/skills/NAME/SKILL.md, and a command \
+             .kimbho/commands/NAME.md.",
+        )?;
     }
     Ok(())
 }
@@ -141,17 +136,23 @@ fn prompt(skill: &Skill, arguments: Arguments, invocation: &mut Invocation) -> R
     let refusal = match script.ban {
         _ if commands.is_empty() => None,
         Some(ban) => Some(ban),
-        None => (!confirms(skill, &commands, invocation)?).then_some(UNCONFIRMED),
+        None => {
+            let (name, commands) = (&skill.name, commands.join("\n"));
+            let question = format!("Let /{name} run this outside the sandbox?\n{commands}");
+            (invocation.confirm(question)? != Some(true)).then_some(UNCONFIRMED)
+        }
     };
     let text = match refusal {
         Some(reason) => {
-            let warning = skill::not_run(skill, reason);
-            invocation.out.note(&format!("warning: {warning}"));
+            invocation.out.warn([skill::not_run(skill, reason)]);
             script.unrun(reason)
         }
         None => {
-            let cancel = CancellationToken::new();
-            Handle::current().block_on(skill::run(invocation.app, &script, &cancel))?
+            // It is waited for even when stopped, so that it ends its processes.
+            let running = skill::run(invocation.app, &script, &invocation.bounds.cancel);
+            let text = Handle::current().block_on(running)?;
+            invocation.bounds.check()?;
+            text
         }
     };
     Ok(match skill.kind {
@@ -166,21 +167,4 @@ fn prompt(skill: &Skill, arguments: Arguments, invocation: &mut Invocation) -> R
             skill::introduced(skill, &text)
         ),
     })
-}
-
-/// Piped text is no answer of the user's.
-fn confirms(skill: &Skill, commands: &[String], invocation: &mut Invocation) -> Result<bool> {
-    if !invocation.in_interface && !std::io::stdin().is_terminal() {
-        return Ok(false);
-    }
-    let answer = invocation.out.ask(Question {
-        text: format!(
-            "Let /{} run this outside the sandbox?\n{}",
-            skill.name,
-            commands.join("\n")
-        ),
-        options: vec!["Yes".into(), "No".into()],
-        secret: false,
-    })?;
-    Ok(matches!(&*answer.to_lowercase(), "y" | "yes"))
 }

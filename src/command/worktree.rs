@@ -29,56 +29,47 @@ pub enum Action {
 
 impl Commands {
     pub fn run(self, invocation: &mut Invocation) -> Result<Next> {
-        let (Self::Worktree(action), app) = (self, invocation.app);
-        match action {
-            Action::List => {
-                let worktrees = Worktree::all(app)?;
-                if worktrees.is_empty() {
-                    invocation
-                        .out
-                        .note("this project has no worktree; `kimbho --worktree NAME` makes one");
-                }
-                for worktree in worktrees {
-                    let unsaved = worktree
-                        .unsaved_work()
-                        .unwrap_or_else(|error| Some(error.message));
-                    let (name, branch, path) = (
-                        &worktree.name,
-                        worktree.branch(),
-                        worktree.path.to_string_lossy(),
-                    );
-                    let text = format!(
-                        "{name}  {branch}  {path}  {}",
-                        unsaved.as_deref().unwrap_or("clean")
-                    );
-                    invocation.out.row(
-                        &text,
-                        json!({"name": name, "branch": branch, "path": path, "unsaved": unsaved}),
-                    )?;
-                }
-            }
-            Action::Remove { name, force } => {
-                let worktree = Worktree::named(app, Some(&name))?;
-                if !worktree.exists() {
-                    return Err(Error::new(format!("there is no worktree `{name}`"))
-                        .hint("`kimbho worktree list` shows them"));
-                }
-                if app.cwd.starts_with(&worktree.path) {
-                    return Err(
-                        Error::new(format!("kimbho is running in the worktree `{name}`"))
-                            .hint("remove it from the main checkout"),
-                    );
-                }
-                worktree.remove(force)?;
-                super::hook::pass_on_remarks(invocation);
-                let text = format!(
-                    "Removed the worktree {} and its branch {}.",
-                    worktree.name,
-                    worktree.branch()
-                );
-                invocation.out.row(&text, json!({"name": worktree.name}))?;
-            }
+        match self {
+            Self::Worktree(Action::List) => list(invocation)?,
+            Self::Worktree(Action::Remove { name, force }) => remove(invocation, &name, force)?,
         }
         Ok(Next::Done)
     }
+}
+
+fn list(Invocation { app, out, .. }: &mut Invocation) -> Result<()> {
+    let worktrees = Worktree::all(app)?;
+    if worktrees.is_empty() {
+        out.note("this project has no worktree; `kimbho --worktree NAME` makes one");
+    }
+    for worktree in worktrees {
+        let unsaved = worktree
+            .unsaved_work()
+            .unwrap_or_else(|error| Some(error.message));
+        let (name, branch) = (&worktree.name, worktree.branch());
+        let path = worktree.path.to_string_lossy();
+        let state = unsaved.as_deref().unwrap_or("clean");
+        let row = json!({"name": name, "branch": branch, "path": path, "unsaved": unsaved});
+        out.row(&format!("{name}  {branch}  {path}  {state}"), row)?;
+    }
+    Ok(())
+}
+
+fn remove(Invocation { app, out, .. }: &mut Invocation, name: &str, force: bool) -> Result<()> {
+    let worktree = Worktree::named(app, Some(name))?;
+    if !worktree.exists() {
+        return Err(Error::new(format!("there is no worktree `{name}`"))
+            .hint("`kimbho worktree list` shows them"));
+    }
+    if app.cwd.starts_with(&worktree.path) {
+        return Err(
+            Error::new(format!("kimbho is running in the worktree `{name}`"))
+                .hint("remove it from the main checkout"),
+        );
+    }
+    worktree.remove(force)?;
+    out.warn(crate::hook::take_remarks());
+    let (name, branch) = (&worktree.name, worktree.branch());
+    let text = format!("Removed the worktree {name} and its branch {branch}.");
+    out.row(&text, json!({"name": name}))
 }

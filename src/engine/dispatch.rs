@@ -11,7 +11,7 @@ use super::Message;
 use super::job::{After, Job, Worker};
 use crate::command::{Next, Slash};
 use crate::error::{Error, Result};
-use crate::protocol::{Command, Event, Input, Mode};
+use crate::protocol::{Command, Event, Input, Mode, SlashCommand};
 
 struct Dispatcher {
     worker: Worker,
@@ -85,7 +85,7 @@ impl Dispatcher {
                 self.queue.push_back(Job::Prompt(input))
             }
             Command::Shell(line) => self.queue.push_back(Job::Shell(line)),
-            Command::Slash(line) => self.slash(&line),
+            Command::Slash(written) => self.slash(&written),
             Command::Interrupt => self.interrupt(),
             Command::Continue => self.queue.push_back(Job::Resume(None)),
             Command::Compact(focus) => self.queue.push_back(Job::Compact(focus)),
@@ -123,8 +123,8 @@ impl Dispatcher {
         self.worker.link.update(|status| status.mode = gate.mode());
     }
 
-    fn slash(&mut self, line: &str) {
-        match Slash::parse(line) {
+    fn slash(&mut self, written: &SlashCommand) {
+        match Slash::parse(written) {
             Ok(command) if command.waits_for_turn() => {
                 self.queue.push_back(Job::Slash(Box::new(command)))
             }
@@ -142,6 +142,7 @@ impl Dispatcher {
             Next::Done => {}
             Next::Engine(command) => self.obey(command),
             Next::Show(view) => self.worker.link.emit(Event::Show(view)),
+            Next::Attach { name, text } => self.queue.push_front(Job::Attach { name, text }),
             Next::Reload => self.queue.push_front(Job::Reload(Vec::new())),
             Next::Override(pairs) => self.queue.push_front(Job::Reload(pairs)),
         }

@@ -25,6 +25,10 @@ pub(super) enum Job {
     Resume(Option<Answer>),
     Compact(Option<String>),
     Shell(String),
+    Attach {
+        name: String,
+        text: String,
+    },
     UseAgent(String),
     Plan(Input),
     RunPlan(SessionId),
@@ -93,6 +97,7 @@ impl Worker {
             Job::Resume(decision) => Some(agent.resume(decision, cancel).await),
             Job::Compact(focus) => Some(agent.compact(focus.as_deref(), cancel).await),
             Job::Shell(command) => agent.shell(&command, cancel).await.map(|()| None)?,
+            Job::Attach { name, text } => agent.attach_text(&name, &text).map(|()| None)?,
             Job::UseAgent(name) => agent.become_agent(&name).map(|()| None)?,
             Job::Plan(goal) => Some(plan::draft(&mut agent, &self.link, goal, cancel).await?),
             Job::RunPlan(session) => {

@@ -1,5 +1,7 @@
 //! What a front end tells the engine to do.
 
+use std::fmt;
+
 use kimbho_store::SessionId;
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +17,7 @@ pub enum Command {
     Steer(Input),
     /// Runs the user's own command line; its output joins the context.
     Shell(String),
-    /// Runs a slash command, given without the slash.
-    Slash(String),
+    Slash(SlashCommand),
     /// Pauses the running turn.
     Interrupt,
     /// Continues a paused turn.
@@ -37,6 +38,50 @@ pub enum Command {
     SetMode(Mode),
     /// Leaves the current session for this one, or for a new one.
     Open(Option<SessionId>),
+}
+
+/// A slash command without its slash.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum SlashCommand {
+    /// As a person types it, with quotes around words that belong together.
+    Line(String),
+    /// Its name and arguments, whatever they hold.
+    Words(Vec<String>),
+}
+
+impl SlashCommand {
+    pub fn of_words(words: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::Words(words.into_iter().map(Into::into).collect())
+    }
+
+    pub fn name(&self) -> &str {
+        let first = match self {
+            Self::Line(line) => line.split_whitespace().next(),
+            Self::Words(words) => words.first().map(String::as_str),
+        };
+        first.unwrap_or_default()
+    }
+}
+
+impl From<&str> for SlashCommand {
+    fn from(line: &str) -> Self {
+        Self::Line(line.to_owned())
+    }
+}
+
+/// What a person would type for it.
+impl fmt::Display for SlashCommand {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line(line) => out.write_str(line),
+            Self::Words(words) => {
+                let quoter = shlex::Quoter::new().allow_nul(true);
+                let line = quoter.join(words.iter().map(String::as_str));
+                out.write_str(&line.unwrap_or_default())
+            }
+        }
+    }
 }
 
 /// A prompt as the user composed it. Each `@path` in the text attaches that file.

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use kimbho_store::{Entry, EntryId, FileChange, Memory, Session, SessionId, Time};
 use serde::{Deserialize, Serialize};
 
+use super::SlashCommand;
+
 /// Something that only a front end can show or do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -49,13 +51,12 @@ pub struct Menu {
 }
 
 /// One choice of a [`Menu`].
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MenuItem {
     pub label: String,
     /// Shown beside the label.
     pub detail: String,
-    /// Without the slash, quoted as for a shell.
-    pub command: String,
+    pub command: SlashCommand,
     /// Whether it is the choice in force.
     pub current: bool,
 }

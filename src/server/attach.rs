@@ -10,6 +10,7 @@ use tokio::task::JoinHandle;
 use super::client::{Client, Heard};
 use super::wire::{RunId, Started};
 use crate::app::App;
+use crate::command::Slash;
 use crate::engine::{self, Events, Handle, Message, Remote};
 use crate::error::{Error, Result};
 use crate::protocol::query::View;
@@ -113,7 +114,8 @@ impl Member {
         while let Some(Message::Command(command)) = messages.recv().await {
             let sent = self.client.command(&self.run(), &command).await;
             // The engine says `Idle` only after what has reached it.
-            let is_over = sent.is_err() || matches!(command, Command::Slash(_));
+            let is_queued = |written| Slash::parse(written).is_ok_and(|it| it.waits_for_turn());
+            let is_over = sent.is_err() || matches!(&command, Command::Slash(it) if !is_queued(it));
             match (sent, command) {
                 (Ok(receipt), _) => {
                     receipt

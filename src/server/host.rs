@@ -20,7 +20,7 @@ use crate::command::{Action, Next, Slash};
 use crate::engine::{self, Message};
 use crate::error::{Error, Result};
 use crate::permission::Gate;
-use crate::protocol::{Command, Ending, Event, Input, Mode};
+use crate::protocol::{Command, Ending, Event, Input, Mode, SlashCommand};
 
 const REST_AFTER: Duration = Duration::from_secs(2);
 const MOST_RUNS: usize = 64;
@@ -301,11 +301,11 @@ impl Server {
     async fn slash(
         &self,
         run: &Run,
-        line: String,
+        line: SlashCommand,
         events: &mut Vec<Event>,
     ) -> Result<Next, Refusal> {
         let command = match Slash::parse(&line) {
-            Ok(Slash::Action(Action::Server(command))) if command.shares() => {
+            Ok(Slash::Action(Action::Remote(command))) if command.shares() => {
                 events.push(Event::Output(self.link()?));
                 return Ok(Next::Done);
             }

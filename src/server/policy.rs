@@ -9,12 +9,12 @@ use crate::app::App;
 use crate::command::memory::MemoryCommand;
 use crate::command::session::SessionCommand;
 use crate::command::{
-    Action, Slash, agents, conversation, interface, memory, model_slash, plan, search, session,
+    Action, Slash, agents, conversation, interface, memory, model, plan, search, session,
 };
 use crate::config::permission::SandboxMode;
 use crate::error::{Error, Result};
 use crate::protocol::query::{Query, Reply};
-use crate::protocol::{Answer, Command, Mode};
+use crate::protocol::{Answer, Command, Mode, SlashCommand};
 
 fn refusal(what: &str) -> Error {
     Error::new(format!("a client cannot {what}"))
@@ -58,7 +58,7 @@ pub fn command(command: &Command, widest: Mode) -> Result<()> {
 }
 
 /// Checks a slash command, which was typed as `line`.
-pub fn slash(command: &Slash, line: &str, app: &App) -> Result<()> {
+pub fn slash(command: &Slash, line: &SlashCommand, app: &App) -> Result<()> {
     let is_allowed = match command {
         Slash::Conversation(conversation::Commands::Resume(resume)) => !resume.all,
         Slash::Conversation(_) => true,
@@ -81,11 +81,11 @@ pub fn slash(command: &Slash, line: &str, app: &App) -> Result<()> {
                     | Interface::Quit
             )
         }
-        Slash::Model(model_slash::Commands::Model { .. }) => true,
+        Slash::Model(model::slash::Commands::Model { .. }) => true,
         Slash::Action(action) => allows(action, app),
         _ => false,
     };
-    let name = line.split_whitespace().next().unwrap_or_default();
+    let name = line.name();
     (is_allowed.then_some(())).ok_or_else(|| refusal(&format!("use /{name} like that")))
 }
 
@@ -117,6 +117,7 @@ fn allows(action: &Action, app: &App) -> bool {
         | Action::Skill(_)
         | Action::Context(_)
         | Action::Repo(_)
+        | Action::Review(_)
         | Action::Why(_)
         | Action::Usage(_)
         | Action::Permission(_) => true,

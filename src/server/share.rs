@@ -60,7 +60,7 @@ impl Sharing {
                     return;
                 }
                 Message::Command(Command::Slash(ref line))
-                    if let Ok(Slash::Action(Action::Server(command))) = Slash::parse(line) =>
+                    if let Ok(Slash::Action(Action::Remote(command))) = Slash::parse(line) =>
                 {
                     self.switch(command.shares()).await;
                 }

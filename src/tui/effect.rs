@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::protocol::Command;
 use crate::protocol::query::Query;
+use crate::protocol::{Command, SlashCommand};
 
 /// One thing to do.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,9 +32,6 @@ pub enum Alert {
 }
 
 /// The slash command made of `words`, whatever they hold.
-pub fn slash<Word: AsRef<str>>(words: impl IntoIterator<Item = Word>) -> Effect {
-    let quoted = words
-        .into_iter()
-        .map(|word| format!("'{}'", word.as_ref().replace('\'', r"'\''")));
-    Effect::Send(Command::Slash(quoted.collect::<Vec<_>>().join(" ")))
+pub fn slash(words: impl IntoIterator<Item = impl Into<String>>) -> Effect {
+    Effect::Send(Command::Slash(SlashCommand::of_words(words)))
 }

@@ -93,8 +93,9 @@ impl ImportArguments {
                     .push(format!("{name}, a provider with no address")),
                 provider => {
                     if self.apply {
-                        let runtime = tokio::runtime::Handle::current();
-                        runtime.block_on(provider?.save_key(Secret(secret), false))?;
+                        invocation
+                            .bounds
+                            .wait(provider?.save_key(Secret(secret), false))??;
                     }
                     report("set", &name, "")?;
                     count += 1;

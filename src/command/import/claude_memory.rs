@@ -7,10 +7,10 @@ use kimbho_store::Author;
 use serde_json::json;
 
 use crate::app::App;
-use crate::command::session::{reindex, warn};
 use crate::command::{Invocation, Next};
 use crate::config::main_checkout;
 use crate::error::{Error, Result};
+use crate::front_matter::Document;
 use crate::import::Agent;
 use crate::memory::{self, Draft, Outcome};
 use crate::text::{self, count, one_line};
@@ -19,20 +19,20 @@ use crate::text::{self, count, one_line};
 const LONGEST_FACT_BYTES: usize = 2000;
 
 /// Where Claude Code keeps its memories of this project, if it has any.
-pub fn folders(app: &App) -> Vec<PathBuf> {
+pub fn folder(app: &App) -> Option<PathBuf> {
     let name = Agent::claude_folder_name(main_checkout(&app.root));
     let folder = Agent::Claude
         .home(app)
         .join("projects")
         .join(name)
         .join("memory");
-    Vec::from_iter(folder.is_dir().then_some(folder))
+    folder.is_dir().then_some(folder)
 }
 
 pub fn import(invocation: &mut Invocation, paths: &[PathBuf]) -> Result<Next> {
     let app = invocation.app;
     let paths = if paths.is_empty() {
-        folders(app)
+        Vec::from_iter(folder(app))
     } else {
         paths
             .iter()
@@ -67,8 +67,8 @@ pub fn import(invocation: &mut Invocation, paths: &[PathBuf]) -> Result<Next> {
             }
         }
     }
-    warn(invocation, &warnings);
-    reindex(invocation, crate::recall::catch_up_memories);
+    invocation.out.warn(&warnings);
+    invocation.reindex(crate::recall::catch_up_memories);
     invocation.out.note(&format!(
         "Imported {}; {known} known already, {} skipped.",
         count(new, "memory"),
@@ -96,13 +96,9 @@ fn files_at(path: &Path) -> Vec<PathBuf> {
 }
 
 fn facts(text: &str, is_index: bool) -> Vec<String> {
-    let front_matter = text
-        .trim_start()
-        .strip_prefix("---\n")
-        .and_then(|rest| rest.split_once("\n---"));
-    let body = front_matter.map_or(text, |(_, body)| body).trim();
+    let body = Document::parse(text).body;
     if !is_index && body.len() <= LONGEST_FACT_BYTES {
-        return Vec::from_iter((!body.is_empty()).then(|| body.to_owned()));
+        return Vec::from_iter((!body.is_empty()).then_some(body));
     }
     let (mut facts, mut heading) = (Vec::<(&str, String)>::new(), "");
     let (mut is_open, mut in_code) = (false, false);
@@ -122,7 +118,7 @@ fn facts(text: &str, is_index: bool) -> Vec<String> {
             .last_mut()
             .filter(|_| item.is_none() && (is_open || is_fence))
         {
-            *fact = format!("{fact}\n{line}");
+            fact.extend(["\n", line]);
             is_open = true;
         } else {
             facts.push((heading, item.unwrap_or(line).to_owned()));

@@ -1,11 +1,10 @@
 //! `/diff`: what has changed in the working tree, on the branch, or in the last turn.
 
 use clap::ValueEnum;
-use serde_json::json;
 
 use crate::command::{Invocation, Next};
 use crate::error::Result;
-use crate::protocol::query::View;
+
 use crate::workspace::review::Span;
 use crate::workspace::{diff, history};
 
@@ -40,18 +39,9 @@ pub fn show(scope: Scope, invocation: &mut Invocation) -> Result<Next> {
             )
         }
     };
-    match (text.is_empty(), invocation.in_interface) {
-        (true, _) => invocation.out.note(&format!("{title}: none.")),
-        (false, true) => {
-            return Ok(Next::Show(View::Diff {
-                title: title.into(),
-                text,
-            }));
-        }
-        (false, false) => invocation.out.row(
-            text.strip_suffix('\n').unwrap_or(&text),
-            json!({ "diff": text }),
-        )?,
+    if text.is_empty() {
+        invocation.out.note(&format!("{title}: none."));
+        return Ok(Next::Done);
     }
-    Ok(Next::Done)
+    invocation.show_diff(title.into(), text)
 }

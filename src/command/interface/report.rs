@@ -1,16 +1,16 @@
 //! `/status` and `/feedback`: the state of this installation.
 
 use std::os::unix::fs::DirBuilderExt;
-
 use std::time::Duration;
 
 use kimbho_store::Time;
 use serde_json::{Map, Value, json};
 
 use crate::app::App;
-use crate::command::Invocation;
-use crate::error::{Error, Explain, Result};
+use crate::command::{Bounds, Invocation};
+use crate::error::{Explain, Result};
 use crate::memory::mask_secrets;
+use crate::protocol::Status;
 use crate::provider::{Model, http};
 use crate::text::count;
 use crate::tool::Toolbox;
@@ -26,7 +26,7 @@ pub fn index_state(app: &App) -> Vec<String> {
         Ok(backlog) => format!("ready, {backlog} to index"),
         Err(error) => error.message,
     };
-    let code = code_index(app).unwrap_or_else(|error| error.message);
+    let code = told(code_index(app));
     vec![format!("code: {code}"), format!("history: {history}")]
 }
 
@@ -48,7 +48,7 @@ fn code_index(app: &App) -> Result<String> {
 }
 
 /// Whether the model's server answers at all. No key is sent.
-fn connection(model: &Model) -> Result<String> {
+fn connection(model: &Model, bounds: &Bounds) -> Result<String> {
     if model.provider.written_address().is_none() {
         return Ok("none needed".into());
     }
@@ -56,58 +56,34 @@ fn connection(model: &Model) -> Result<String> {
     let request = http::client(&address)?
         .head(address.clone())
         .timeout(PATIENCE);
-    let answered = tokio::runtime::Handle::current().block_on(async { request.send().await });
+    let answered = bounds.wait(async { request.send().await })?;
     answered
         .map_err(reqwest::Error::without_url)
         .explain(format_args!("{} does not answer", http::shown(&address)))?;
     Ok(format!("{} answers", http::shown(&address)))
 }
 
-/// The facts by name, with the `private` ones that a report for others leaves out.
-fn facts(invocation: &Invocation, private: bool) -> Vec<(&'static str, String)> {
-    let (app, status) = (
-        invocation.app,
-        invocation.status.cloned().unwrap_or_default(),
-    );
-    let told = |fact: Result<String>| fact.unwrap_or_else(|error: Error| error.message);
+/// A fact, or why it is not known.
+fn told(fact: Result<String>) -> String {
+    fact.unwrap_or_else(|error| error.message)
+}
+
+/// The facts that others may see, by name.
+fn facts(app: &std::sync::Arc<App>, status: &Status) -> Vec<(&'static str, String)> {
+    use std::env::consts::{ARCH, OS};
     let model = Model::resolve(app, status.model.as_deref());
-    let tools: Vec<_> = Toolbox::new(app)
-        .specs()
-        .map(|spec| spec.name.clone())
-        .collect();
-    let mut facts = vec![
+    let toolbox = Toolbox::new(app);
+    let tools: Vec<_> = toolbox.specs().map(|spec| spec.name.clone()).collect();
+    vec![
         (
             "version",
-            format!(
-                "{} on {} {}",
-                env!("CARGO_PKG_VERSION"),
-                std::env::consts::OS,
-                std::env::consts::ARCH
-            ),
+            format!("{} on {OS} {ARCH}", env!("CARGO_PKG_VERSION")),
         ),
-        ("model", told(model.clone().map(|model| model.name))),
-        (
-            "mode",
-            json!(status.mode).as_str().unwrap_or_default().to_owned(),
-        ),
+        ("model", told(model.map(|model| model.name))),
+        ("mode", crate::json::text(&json!(status.mode)).to_owned()),
         ("tools", tools.join(", ")),
         ("index", index_state(app).join("; ")),
-    ];
-    if private {
-        facts.extend(
-            model
-                .ok()
-                .map(|model| ("connection", told(connection(&model)))),
-        );
-        facts.push(("folder", app.cwd.display().to_string()));
-        facts.extend(status.branch.map(|branch| ("branch", branch)));
-        facts.extend(
-            status
-                .session
-                .map(|session| ("session", format!("{} {}", session.short(), status.title))),
-        );
-    }
-    facts
+    ]
 }
 
 fn table(facts: &[(&str, String)]) -> String {
@@ -119,7 +95,19 @@ fn table(facts: &[(&str, String)]) -> String {
 }
 
 pub fn status(invocation: &mut Invocation) -> Result<()> {
-    let facts = facts(invocation, true);
+    let (app, status) = (
+        invocation.app,
+        invocation.status.cloned().unwrap_or_default(),
+    );
+    let mut facts = facts(app, &status);
+    if let Ok(model) = Model::resolve(app, status.model.as_deref()) {
+        facts.push(("connection", told(connection(&model, &invocation.bounds))));
+    }
+    facts.push(("folder", app.cwd.display().to_string()));
+    facts.extend(status.branch.map(|branch| ("branch", branch)));
+    if let Some(session) = status.session {
+        facts.push(("session", format!("{} {}", session.short(), status.title)));
+    }
     let object: Map<String, Value> = facts
         .iter()
         .map(|(name, fact)| (name.to_string(), json!(fact)))
@@ -130,7 +118,10 @@ pub fn status(invocation: &mut Invocation) -> Result<()> {
 /// Writes a report with no conversation, code, address or key in it. Nothing is sent.
 pub fn feedback(description: &str, invocation: &mut Invocation) -> Result<()> {
     let paths = &invocation.app.paths;
-    let mut facts = facts(invocation, false);
+    let mut facts = facts(
+        invocation.app,
+        &invocation.status.cloned().unwrap_or_default(),
+    );
     facts.push(("terminal", std::env::var("TERM").unwrap_or_default()));
     let report = mask_secrets(&format!(
         "# Kimbho feedback\n\n{description}\n\n```\n{}\n```\n",

@@ -11,12 +11,13 @@ use kimbho_store::Time;
 use serde_json::json;
 
 use crate::app::App;
-use crate::command::provider::wait;
+
 use crate::command::{Invocation, Next, model};
 use crate::config::edit;
 use crate::config::provider::Facts;
 use crate::error::{Error, Result};
-use crate::protocol::query::{Menu, MenuItem, View};
+use crate::protocol::SlashCommand;
+use crate::protocol::query::MenuItem;
 use crate::provider::Provider;
 use crate::provider::catalogue::{Catalogue, Listed};
 
@@ -58,7 +59,12 @@ impl Listing {
         let current = model::current(invocation).map(|model| model.name).ok();
         let is_current = |offer: &Offer| current.as_ref() == Some(&offer.name);
         if invocation.in_interface && self.search.is_none() && self.limit.is_none() {
-            return Ok(menu(&offers, "Choose a model", "model", current.as_deref()));
+            return Ok(menu(
+                &offers,
+                "Choose a model",
+                &["model"],
+                current.as_deref(),
+            ));
         }
         let total = offers.len();
         offers.truncate(self.limit.unwrap_or(if invocation.in_interface {
@@ -104,7 +110,7 @@ impl Listing {
         &self,
         invocation: &mut Invocation,
         title: &str,
-        command: &str,
+        command: &[&str],
         current: Option<&str>,
     ) -> Result<Next> {
         Ok(menu(&self.offers(invocation)?, title, command, current))
@@ -138,14 +144,10 @@ impl Listing {
                 false => Ok(()),
             }
         };
-        let (catalogue, lists) = wait(join(
-            catalogue,
-            join_all(
-                providers
-                    .iter()
-                    .map(|provider| provider.refresh_models(self.refresh)),
-            ),
-        ));
+        let lists = providers
+            .iter()
+            .map(|provider| provider.refresh_models(self.refresh));
+        let (catalogue, lists) = invocation.bounds.wait(join(catalogue, join_all(lists)))?;
         let mut failures = lists.into_iter().chain([catalogue]).filter_map(Result::err);
 
         let last_used = last_used(app);
@@ -234,19 +236,14 @@ pub fn describe(facts: Facts) -> String {
         .join(", ")
 }
 
-fn menu(offers: &[Offer], title: &str, command: &str, current: Option<&str>) -> Next {
-    let items = offers.iter().filter_map(|offer| {
-        Some(MenuItem {
-            label: offer.name.clone(),
-            detail: offer.detail(),
-            command: format!("{command} {}", shlex::try_quote(&offer.name).ok()?),
-            current: current == Some(&offer.name),
-        })
+fn menu(offers: &[Offer], title: &str, command: &[&str], current: Option<&str>) -> Next {
+    let items = offers.iter().map(|offer| MenuItem {
+        label: offer.name.clone(),
+        detail: offer.detail(),
+        command: SlashCommand::of_words([command, &[&offer.name]].concat()),
+        current: current == Some(&offer.name),
     });
-    Next::Show(View::Menu(Menu {
-        title: title.into(),
-        items: items.collect(),
-    }))
+    Next::menu(title, items)
 }
 
 fn shown_file(app: &App) -> PathBuf {

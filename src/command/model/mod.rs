@@ -1,14 +1,17 @@
-//! Commands that list and choose models, and give roles their own.
+//! Commands that list and choose models.
 
-pub(super) mod list;
+mod brain;
+mod list;
+pub mod slash;
 
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Args, Subcommand};
 use serde_json::json;
 
+use self::brain::BrainAction;
 use self::list::Listing;
 use super::{Invocation, Next};
 use crate::app::App;
-use crate::config::provider::Role;
+
 use crate::config::{self, Layer, Origin, edit};
 use crate::error::{Error, Result};
 use crate::provider::{Loose, Model, Provider};
@@ -61,47 +64,14 @@ pub struct Choice {
     pub set_default: bool,
 }
 
-#[derive(Debug, Subcommand)]
-pub enum BrainAction {
-    /// Show the model of each role
-    List,
-    /// Give a role its own model
-    Assign {
-        #[arg(long, ignore_case = true)]
-        role: Role,
-        /// The model; the provider's usual one, or the one in use, if left out
-        #[arg(short, long)]
-        model: Option<String>,
-        /// The provider, if the model is named without it
-        #[arg(long, value_name = "ID")]
-        provider: Option<String>,
-    },
-    /// Let a role follow the main model again
-    Clear {
-        #[arg(long, ignore_case = true)]
-        role: Role,
-    },
-}
-
 impl Commands {
     pub fn run(self, invocation: &mut Invocation) -> Result<Next> {
         match self {
-            Self::Models {
-                action: None,
-                listing,
-            }
-            | Self::Models {
-                action: Some(Action::List(listing)),
-                ..
-            } => listing.run(invocation),
-            Self::Models {
-                action: Some(Action::Use { model, options }),
-                ..
-            } => options.apply(invocation, &model),
-            Self::Models {
-                action: Some(Action::Favourite { model, remove }),
-                ..
-            } => favour(invocation, &model, remove),
+            Self::Models { action, listing } => match action.unwrap_or(Action::List(listing)) {
+                Action::List(listing) => listing.run(invocation),
+                Action::Use { model, options } => options.apply(invocation, &model),
+                Action::Favourite { model, remove } => favour(invocation, &model, remove),
+            },
             Self::Brains { action } => action.unwrap_or(BrainAction::List).run(invocation),
         }
     }
@@ -133,7 +103,7 @@ fn named(app: &App, provider: Option<&str>, name: &str) -> Result<Model> {
 }
 
 impl Choice {
-    pub(super) fn apply(&self, invocation: &mut Invocation, name: &str) -> Result<Next> {
+    fn apply(&self, invocation: &mut Invocation, name: &str) -> Result<Next> {
         let model = named(invocation.app, self.provider.as_deref(), name)?;
         let listed = model.provider.models();
         // Lists lag behind providers, so an unlisted name is allowed.
@@ -169,12 +139,7 @@ pub(super) fn choose_model(
 }
 
 /// Sets `key` for the open session, which on the command line means for this project; or `everywhere`.
-pub(super) fn choose(
-    invocation: &mut Invocation,
-    key: &str,
-    value: &str,
-    everywhere: bool,
-) -> Result<Next> {
+fn choose(invocation: &mut Invocation, key: &str, value: &str, everywhere: bool) -> Result<Next> {
     let app = invocation.app;
     let scope = if everywhere {
         edit::set(&app.paths.config_file(), &[key], value)?;
@@ -240,54 +205,4 @@ fn favour(invocation: &mut Invocation, name: &str, remove: bool) -> Result<Next>
         .out
         .row(&text, json!({ "model": name, "favourite": !remove }))?;
     Ok(Next::Reload)
-}
-
-impl BrainAction {
-    pub(super) fn run(self, invocation: &mut Invocation) -> Result<Next> {
-        let (app, file) = (invocation.app, invocation.app.paths.config_file());
-        match self {
-            Self::List => {
-                for role in Role::value_variants() {
-                    let own = Model::for_role(app, *role)?;
-                    show_brain(invocation, *role, own.as_ref())?;
-                }
-                return Ok(Next::Done);
-            }
-            Self::Assign {
-                role,
-                model,
-                provider,
-            } => {
-                let model = match (model, provider) {
-                    (Some(name), provider) => named(app, provider.as_deref(), &name)?,
-                    (None, Some(id)) => Model::default_of(app, Provider::named(app, &id)?)?,
-                    (None, None) => current(invocation)?,
-                };
-                edit::update(&file, |document| {
-                    edit::take(document, &["brains", &role.to_string()]);
-                    edit::put(
-                        document,
-                        &["brains", &role.to_string(), "model"],
-                        model.name.as_str(),
-                    )
-                })?;
-                show_brain(invocation, role, Some(&model))?;
-            }
-            Self::Clear { role } => {
-                edit::remove(&file, &["brains", &role.to_string()])?;
-                show_brain(invocation, role, None)?;
-            }
-        }
-        Ok(Next::Reload)
-    }
-}
-
-fn show_brain(invocation: &mut Invocation, role: Role, own: Option<&Model>) -> Result<()> {
-    let main = current(invocation).ok();
-    let model = own.or(main.as_ref());
-    let name = model.map(|model| model.name.as_str());
-    invocation.out.row(
-        &format!("{:9} {}{}", role.to_string(), name.unwrap_or("none"), if own.is_some() { "" } else { " (the main model)" }),
-        json!({ "role": role, "model": name, "provider": model.map(|model| &model.provider.id), "assigned": own.is_some() }),
-    )
 }

@@ -1,21 +1,46 @@
-//! `/profile` and `/teams`: the account at a provider, and who is billed.
+//! Slash commands for the account at a provider: setting it up, showing it, and who is billed.
 
+use clap::Subcommand;
 use serde_json::json;
 
-use crate::command::provider::wait;
+use super::connect;
 use crate::command::{Invocation, Next, model};
 use crate::config::edit;
 use crate::error::{Error, Result};
-use crate::protocol::query::{Menu, MenuItem, View};
+use crate::protocol::SlashCommand;
+use crate::protocol::query::MenuItem;
 use crate::provider::Provider;
 use crate::provider::account::Organisation;
 
 /// Stands for the user's own account.
 const PERSONAL: &str = "personal";
 
-pub fn profile(invocation: &mut Invocation, id: Option<&str>) -> Result<Next> {
+#[derive(Debug, Subcommand)]
+pub enum Commands {
+    /// Set up a provider, step by step
+    Connect { provider: Option<String> },
+    /// Show the account at a provider
+    Profile { provider: Option<String> },
+    /// Show or choose the organisation that is billed
+    Teams {
+        /// Its name or id, or `personal`
+        organisation: Option<String>,
+    },
+}
+
+impl Commands {
+    pub fn run(self, invocation: &mut Invocation) -> Result<Next> {
+        match self {
+            Self::Connect { provider } => connect::run(invocation, provider),
+            Self::Profile { provider } => profile(invocation, provider.as_deref()),
+            Self::Teams { organisation } => teams(invocation, organisation.as_deref()),
+        }
+    }
+}
+
+fn profile(invocation: &mut Invocation, id: Option<&str>) -> Result<Next> {
     let provider = model::provider_or_current(invocation, id)?;
-    let user = wait(provider.profile())?.user;
+    let user = invocation.bounds.wait(provider.profile())??.user;
     let is_sent = provider.preset.organisation_header.is_some();
     let organisation = provider.settings.org_id.clone().filter(|_| is_sent);
     let source = provider.key_source()?.map(|source| source.to_string());
@@ -39,7 +64,7 @@ pub fn profile(invocation: &mut Invocation, id: Option<&str>) -> Result<Next> {
 
 /// Shows nothing for a provider that reports none.
 pub fn show_credits(invocation: &mut Invocation, provider: &Provider) -> Result<()> {
-    match wait(provider.credits()) {
+    match invocation.bounds.wait(provider.credits())? {
         Ok(Some(credits)) => invocation.out.row(
             &format!("Credits at {}: {:.2} {}", provider.id, credits.amount, credits.currency),
             json!({ "kind": "credits", "provider": provider.id, "amount": credits.amount, "currency": credits.currency }),
@@ -50,7 +75,7 @@ pub fn show_credits(invocation: &mut Invocation, provider: &Provider) -> Result<
     Ok(())
 }
 
-pub fn teams(invocation: &mut Invocation, wanted: Option<&str>) -> Result<Next> {
+fn teams(invocation: &mut Invocation, wanted: Option<&str>) -> Result<Next> {
     let provider = model::provider_or_current(invocation, None)?;
     let id = provider.id.as_str();
     if provider.preset.organisation_header.is_none() {
@@ -64,7 +89,7 @@ pub fn teams(invocation: &mut Invocation, wanted: Option<&str>) -> Result<Next> 
         name: "Your own account".into(),
     }];
     if wanted != Some(PERSONAL) {
-        teams.extend(wait(provider.profile())?.organisations);
+        teams.extend(invocation.bounds.wait(provider.profile())??.organisations);
     }
     let Some(wanted) = wanted else {
         return list(
@@ -115,19 +140,13 @@ fn list(invocation: &mut Invocation, mut teams: Vec<Organisation>, current: &str
         });
     }
     if invocation.in_interface && teams.len() > 1 {
-        let items = teams.into_iter().filter_map(|team| {
-            let command = format!("teams {}", shlex::try_quote(&team.id).ok()?);
-            Some(MenuItem {
-                current: team.id == current,
-                label: team.name,
-                detail: team.id,
-                command,
-            })
+        let items = teams.into_iter().map(|team| MenuItem {
+            command: SlashCommand::of_words(["teams", "--", &team.id]),
+            current: team.id == current,
+            label: team.name,
+            detail: team.id,
         });
-        return Ok(Next::Show(View::Menu(Menu {
-            title: "Who is billed?".into(),
-            items: items.collect(),
-        })));
+        return Ok(Next::menu("Who is billed?", items));
     }
     for team in teams {
         let is_current = team.id == current;

@@ -1,10 +1,11 @@
 //! `/connect`: from nothing to a model that has answered. Nothing is saved until it has.
 
+use super::addition::{Addition, COMPATIBLE, base_url, may_need_key, save};
+use super::test;
 use crate::command::auth::{ask_key, ask_provider};
 use crate::command::model::choose_model;
-use crate::command::provider::{Addition, COMPATIBLE, base_url, save, test, wait};
 use crate::command::{Invocation, Next};
-use crate::config::provider::{Api, ProviderSettings};
+use crate::config::provider::{Api, ProviderSettings, Secret};
 use crate::error::{Error, Result};
 use crate::protocol::Question;
 use crate::provider::credential::Source;
@@ -13,6 +14,17 @@ use crate::provider::{Model, Provider};
 const MOST_SUGGESTIONS: usize = 12;
 
 pub fn run(invocation: &mut Invocation, id: Option<String>) -> Result<Next> {
+    let (provider, table) = locate(invocation, id)?;
+    let (model, key) = find_working_key(invocation, &provider)?;
+    save(invocation.app, &provider.id, table)?;
+    if let Some(key) = key {
+        invocation.bounds.wait(provider.save_key(key, false))??;
+    }
+    choose_model(invocation, &model, true)
+}
+
+/// The provider with its address, and what is to be saved of that.
+fn locate(invocation: &mut Invocation, id: Option<String>) -> Result<(Provider, toml::Table)> {
     let app = invocation.app;
     let id = match id {
         Some(id) => id,
@@ -67,49 +79,47 @@ pub fn run(invocation: &mut Invocation, id: Option<String>) -> Result<Next> {
         )?;
     }
 
+    Ok((provider, table))
+}
+
+/// The model that answered, and the key that it took if that is a new one.
+fn find_working_key(
+    invocation: &mut Invocation,
+    provider: &Provider,
+) -> Result<(Model, Option<Secret>)> {
     let may_be_empty = provider.preset.key_variables.is_empty();
     let source = provider.key_source()?;
+    // A key of the settings would win over one that is saved here.
+    let is_fixed = matches!(source, Some(Source::Setting(_) | Source::Command(_)));
     let asks_for_key = match &source {
-        Some(Source::Setting(_) | Source::Command(_)) => false,
-        Some(source) => !keeps(invocation, source)?,
-        None => provider.preset.server.is_none() && provider.api != Api::Echo,
+        Some(source) => !is_fixed && !keeps(invocation, source)?,
+        None => may_need_key(provider),
     };
     let mut key = match asks_for_key {
-        true => ask_key(invocation, &provider, may_be_empty)?,
+        true => ask_key(invocation, provider, may_be_empty)?,
         false => None,
     };
     // Some keys may ask a model but not for the list, so only its first refusal is believed.
     let mut believes_list = invocation.in_interface;
-    let model = loop {
+    loop {
         let settings = ProviderSettings {
             api_key: key.clone().or(provider.settings.api_key.clone()),
             ..provider.settings.clone()
         };
-        let trial = Provider::trial(app, &provider.id, settings)?;
-        let error = match try_model(
-            invocation,
-            trial.clone(),
-            std::mem::take(&mut believes_list),
-        ) {
-            Ok(model) => break model,
+        let trial = Provider::trial(invocation.app, &provider.id, settings)?;
+        let error = match try_model(invocation, trial.clone(), believes_list) {
+            Ok(model) => return Ok((model, key)),
             Err(error) => error,
         };
-        // A key of the settings would win over one that is saved here.
-        let is_fixed = matches!(source, Some(Source::Setting(_) | Source::Command(_)));
         let unsaved = |error: Error| error.hint("nothing was saved; run /connect again");
         match refusal(&error, &trial).filter(|_| !is_fixed) {
             Some(refusal) if invocation.in_interface => invocation.out.note(refusal),
             Some(refusal) => return Err(unsaved(Error::new(refusal))),
             None => return Err(unsaved(error)),
         }
-        key = ask_key(invocation, &provider, may_be_empty)?;
-    };
-
-    save(app, &provider.id, table)?;
-    if let Some(key) = key {
-        wait(provider.save_key(key, false))?;
+        key = ask_key(invocation, provider, may_be_empty)?;
+        believes_list = false;
     }
-    choose_model(invocation, &model, true)
 }
 
 /// The words of `error` if it is the refusal of a key, without the advice that fits a saved one.
@@ -161,7 +171,7 @@ fn pick_model(
     believes_list: bool,
 ) -> Result<String> {
     // A server without a list may still answer.
-    let listing = wait(provider.refresh_models(true));
+    let listing = invocation.bounds.wait(provider.refresh_models(true))?;
     let usable = provider
         .models()
         .into_iter()

@@ -96,22 +96,21 @@ impl Commands {
         // What was found before a part failed is still worth having.
         findings.sort();
         for finding in &findings {
-            let Finding {
-                severity,
-                file,
-                line,
-                message,
-            } = finding;
-            let text = format!("{file}:{line}: {}: {message}", severity.name());
-            let row = json!({"file": file, "line": line, "severity": severity.name(), "message": message});
-            invocation.out.row(&text, row)?;
+            invocation.out.row(&finding.to_string(), json!(finding))?;
         }
         outcome?;
         let (found, files) = (count(findings.len(), "finding"), count(diffs.len(), "file"));
         invocation
             .out
             .say(&format!("{found} in the changes to {files}."))?;
-        Ok(Next::Done)
+        if !invocation.in_interface || findings.is_empty() {
+            return Ok(Next::Done);
+        }
+        let lines: Vec<_> = findings.iter().map(Finding::to_string).collect();
+        Ok(Next::Attach {
+            name: format!("the findings of a review of {subject}"),
+            text: lines.join("\n"),
+        })
     }
 }
 

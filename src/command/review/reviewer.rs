@@ -1,11 +1,12 @@
 //! Has the read-only `reviewer` agent go through one diff, in a session of its own.
 
+use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use kimbho_store::{CallId, NewSession, Origin, SessionId};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -27,34 +28,37 @@ const MOST_STEPS: u32 = 60;
 const PART_BYTES: (u64, u64) = (4_000, 400_000);
 
 /// One fault. They sort from the gravest on.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Finding {
-    pub severity: Severity,
-    pub file: String,
-    pub line: u64,
-    pub message: String,
+    severity: Severity,
+    file: String,
+    line: u64,
+    message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            severity,
+            file,
+            line,
+            message,
+        } = self;
+        write!(
+            out,
+            "{file}:{line}: {}: {message}",
+            crate::json::text(&json!(severity))
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Severity {
+enum Severity {
     Critical,
     High,
     Medium,
     Low,
-}
-
-impl Severity {
-    const ALL: [Self; 4] = [Self::Critical, Self::High, Self::Medium, Self::Low];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Critical => "critical",
-            Self::High => "high",
-            Self::Medium => "medium",
-            Self::Low => "low",
-        }
-    }
 }
 
 #[derive(Deserialize)]
@@ -63,12 +67,13 @@ struct Report {
 }
 
 fn schema() -> Value {
+    use Severity::{Critical, High, Low, Medium};
     let finding = json!({
         "type": "object",
         "properties": {
             "file": {"type": "string", "description": "Its path, as in the diff"},
             "line": {"type": "integer", "minimum": 0, "maximum": u32::MAX, "description": "In the new version"},
-            "severity": {"type": "string", "enum": Severity::ALL.map(Severity::name)},
+            "severity": {"type": "string", "enum": [Critical, High, Medium, Low]},
             "message": {"type": "string", "description": "What goes wrong and when, and the fix"},
         },
         "required": ["file", "line", "severity", "message"],
@@ -172,18 +177,20 @@ impl Reviewer {
             .unwrap_or_else(PoisonError::into_inner);
         // The front end tells of the settings itself.
         let known = &self.place.app.config.warnings;
-        for warning in warnings.iter().filter(|warning| !known.contains(warning)) {
-            out.note(&format!("warning: {warning}"));
-        }
+        out.warn(warnings.iter().filter(|warning| !known.contains(warning)));
         let findings = match outcome.ending {
             Ending::Done => Ok(serde_json::from_str::<Report>(&outcome.text)?.findings),
             Ending::Interrupted => Err(Error::new("it was interrupted")),
             Ending::Refused(error) | Ending::Stopped(error) | Ending::Failed(error) => Err(error),
         };
-        findings.explain(format_args!(
-            "the review in session {} did not finish",
-            session.short()
-        ))
+        let id = session.short();
+        let hinted = |error: Error| match error.hint {
+            Some(_) => error,
+            None => error.hint(format!("`kimbho -r {id}` shows what the reviewer said")),
+        };
+        findings
+            .map_err(hinted)
+            .explain(format_args!("the review in session {id} did not finish"))
     }
 
     /// The diff is an attachment, so that it is not taken for something that the user typed.

@@ -4,12 +4,13 @@ mod index;
 mod view;
 
 use std::cell::RefCell;
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use self::view::View;
+use self::view::{Room, View};
 use super::{Invocation, Next, Output};
 use crate::error::{Error, Result};
 use crate::search::{self, Lifetime, Query};
@@ -41,6 +42,9 @@ pub struct Search {
         value_delimiter = ','
     )]
     languages: Vec<String>,
+    /// Show a passage of every file; on a screen, those after the best get one line each
+    #[arg(long)]
+    full: bool,
 }
 
 impl Commands {
@@ -90,9 +94,15 @@ impl Search {
             out.note("No matches.");
         }
         let view = View::new(&query.text, out.is_coloured());
-        for hit in &found.hits {
+        let is_brief = !self.full && (*in_interface || std::io::stdout().is_terminal());
+        for (rank, hit) in found.hits.iter().enumerate() {
+            let text = match (is_brief, rank) {
+                (false, _) => view.passage(hit, Room::AMPLE),
+                (true, 0) => view.passage(hit, Room::SCREEN),
+                (true, _) => view.line(hit),
+            };
             if out.is_coloured() {
-                writeln!(out.raw(), "{}", view.show(hit))?;
+                writeln!(out.raw(), "{text}")?;
                 continue;
             }
             let row = json!({
@@ -102,7 +112,7 @@ impl Search {
                 "text": hit.text,
                 "score": hit.score,
             });
-            out.row(&view.show(hit), row)?;
+            out.row(&text, row)?;
         }
         Ok(())
     }

@@ -8,8 +8,27 @@ use kimbho_index::words::{query_terms, word_terms};
 use crate::search::Hit;
 use crate::text::inert;
 
-const SHOWN_LINES: usize = 12;
-const LINE_BYTES: usize = 300;
+/// With the interface's margin, this many characters fit in 80 columns.
+const SCREEN_COLUMNS: usize = 76;
+
+/// How much of a passage is shown.
+#[derive(Clone, Copy)]
+pub struct Room {
+    lines: usize,
+    line_bytes: usize,
+}
+
+impl Room {
+    pub const AMPLE: Self = Self {
+        lines: 12,
+        line_bytes: 300,
+    };
+    /// On 24 rows, this leaves a line for each of nine more hits, and the input box.
+    pub const SCREEN: Self = Self {
+        lines: 5,
+        line_bytes: SCREEN_COLUMNS - 9,
+    };
+}
 
 /// Formats hits for one query.
 pub struct View {
@@ -24,29 +43,44 @@ impl View {
         }
     }
 
-    /// The hit as inert text, ending with a line feed.
-    pub fn show(&self, hit: &Hit) -> String {
-        let path = hit.path.to_string_lossy().replace('\n', "␊");
-        let heading = format!("{}:{}-{}", inert(&path), hit.start_line, hit.end_line);
-        let mut text = match self.marked {
-            Some(_) => format!("{}\n", heading.magenta().bold()),
-            None => heading + "\n",
-        };
-        let last_start = (hit.end_line + 1).saturating_sub(SHOWN_LINES);
-        let first = hit
-            .best_line
-            .saturating_sub(SHOWN_LINES / 3)
-            .min(last_start);
-        let lines = (hit.start_line..).zip(hit.text.split('\n'));
-        for (number, line) in lines
-            .filter(|(number, _)| *number >= first)
-            .take(SHOWN_LINES)
-        {
-            let kept = &line[..line.floor_char_boundary(LINE_BYTES)];
-            let cut = if kept.len() < line.len() { "…" } else { "" };
-            writeln!(text, "{number:>6}  {}{cut}", self.highlight(&inert(kept))).ok();
+    /// The hit's place and the lines around its best one, as inert text that ends with a line feed.
+    pub fn passage(&self, hit: &Hit, room: Room) -> String {
+        let place = format!("{}:{}-{}", path(hit), hit.start_line, hit.end_line);
+        let mut text = self.heading(place) + "\n";
+        let last_start = (hit.end_line + 1).saturating_sub(room.lines);
+        let first = hit.best_line.saturating_sub(room.lines / 3).min(last_start);
+        for (number, line) in lines_from(first, hit).take(room.lines) {
+            writeln!(
+                text,
+                "{number:>6}  {}",
+                self.start_of(line, room.line_bytes)
+            )
+            .ok();
         }
         text
+    }
+
+    /// The hit's place and its best line, as one line of inert text.
+    pub fn line(&self, hit: &Hit) -> String {
+        let place = format!("{}:{}", path(hit), hit.best_line);
+        let room = SCREEN_COLUMNS.saturating_sub(place.len() + 3);
+        let best = lines_from(hit.best_line, hit)
+            .next()
+            .map_or("", |(_, line)| line.trim());
+        format!("{}  {}", self.heading(place), self.start_of(best, room))
+    }
+
+    fn heading(&self, place: String) -> String {
+        match self.marked {
+            Some(_) => place.magenta().bold().to_string(),
+            None => place,
+        }
+    }
+
+    fn start_of(&self, line: &str, bytes: usize) -> String {
+        let kept = &line[..line.floor_char_boundary(bytes)];
+        let cut = if kept.len() < line.len() { "…" } else { "" };
+        self.highlight(&inert(kept)) + cut
     }
 
     fn highlight(&self, line: &str) -> String {
@@ -63,4 +97,13 @@ impl View {
         };
         line.split_inclusive(is_separator).map(mark).collect()
     }
+}
+
+fn path(hit: &Hit) -> String {
+    inert(&hit.path.to_string_lossy()).replace('\n', "␊")
+}
+
+fn lines_from(first: usize, hit: &Hit) -> impl Iterator<Item = (usize, &str)> {
+    let lines = (hit.start_line..).zip(hit.text.split('\n'));
+    lines.skip_while(move |(number, _)| *number < first)
 }

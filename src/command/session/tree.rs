@@ -6,14 +6,23 @@ use kimbho_store::{Body, EntryId, Origin, Session, SessionId};
 use serde_json::json;
 
 use super::TITLE_COLUMNS;
-use crate::command::Invocation;
+use crate::command::{Invocation, Next};
 use crate::error::Result;
+use crate::protocol::query::View;
 use crate::text::one_line;
 
 /// Deeper branches are not indented further.
 const MAX_INDENT: usize = 16;
 
-pub fn print(invocation: &mut Invocation, id: SessionId) -> Result<()> {
+/// Opens the interface's tree of the open session, or prints that of the one named.
+pub fn show(invocation: &mut Invocation, prefix: Option<&str>) -> Result<Next> {
+    if prefix.is_none() && invocation.in_interface {
+        return Ok(Next::Show(View::Tree));
+    }
+    print(invocation, invocation.session_or_latest(prefix)?).map(|()| Next::Done)
+}
+
+fn print(invocation: &mut Invocation, id: SessionId) -> Result<()> {
     let store = invocation.app.store()?;
     let (session, outline) = (store.session(id)?, store.outline(id)?);
     if let Some(parent) = session

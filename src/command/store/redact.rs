@@ -48,10 +48,10 @@ pub fn run(invocation: &mut Invocation) -> Result<()> {
     let row = json!({"entries": redaction.entries, "blobs": redaction.blobs, "memories": redaction.memories, "others": redaction.others});
     invocation.out.row(&text, row)?;
     for file in own_files_holding(&invocation.app.paths, &secret) {
-        invocation.out.note(&format!(
-            "warning: {} holds it too; that file is yours to edit",
+        invocation.out.warn([format!(
+            "{} holds it too; that file is yours to edit",
             file.display()
-        ));
+        )]);
     }
     match redaction.unreadable_copies.into_iter().next() {
         Some((folder, error)) => Err(Error::new(format!(

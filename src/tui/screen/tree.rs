@@ -24,7 +24,7 @@ pub struct Tree {
 /// Forks `session` at an entry or at its head, perhaps into a worktree with the `files` of then.
 pub(super) fn fork(session: SessionId, at: Option<EntryId>, files: bool) -> Effect {
     let words = [
-        Some("fork".into()),
+        Some("fork".to_owned()),
         Some(session.to_string()),
         at.map(|at| format!("--at={at}")),
         files.then(|| "--files".into()),

@@ -170,7 +170,7 @@ impl Interface {
             Some(Action::Redraw) => self.effects.push(Effect::ClearScreen),
             Some(Action::CycleMode) => self.cycle_mode(),
             Some(Action::Transcript) => self.show_conversation(),
-            Some(Action::Run(command)) => self.send(Command::Slash(command.to_owned())),
+            Some(Action::Run(command)) => self.send(Command::Slash(command.into())),
             Some(Action::Interrupt) => self.interrupt(key, repeated),
             _ if key == INTERRUPT => self.interrupt(key, repeated),
             _ if key == Key(Char('d'), CTRL) && composer.is_empty() => {
@@ -259,7 +259,7 @@ impl Interface {
                 let name = command.split_whitespace().next().unwrap_or_default();
                 match self.look.private && REVEALING.contains(&name) {
                     true => self.dialogs.push_front(Dialog::reveal(command)),
-                    false => self.send(Command::Slash(command.to_owned())),
+                    false => self.send(Command::Slash(command.into())),
                 }
             }
             Line::Prompt if steers && self.turn.is_some() => {

@@ -233,3 +233,17 @@ fn remote_control_prints_the_link_at_the_start() {
     let (home, _mock) = scripted([]);
     Pty::ready(&home, &["-c", "remote_control=true"]).wait_for("http://127.0.0.1:");
 }
+
+#[test]
+fn escape_stops_a_review_that_the_server_runs() {
+    let stall = Stall::default();
+    let (home, _mock) = scripted([Step::text(r#"{"findings": []}"#).stalled(&stall)]);
+    home.write("a.py", "1 / 0\n");
+    let _serving = Serving::start(&home, &[]);
+    let pty = Pty::ready(&home, &["attach"]);
+    pty.submit("/review");
+    stall.wait();
+    pty.send("\x1b");
+    pty.wait_for("it was interrupted");
+    stall.release();
+}

@@ -98,3 +98,20 @@ fn switches_and_the_theme_are_saved() {
     );
     home.run(&["/theme", "pink"]).failure(2, "terminal");
 }
+
+#[test]
+fn a_scope_chooses_the_file_of_an_mcp_server() {
+    let home = Home::default();
+    for (scope, file) in [
+        ("user", home.kimbho.join("config.toml")),
+        ("project", ".kimbho/config.toml".into()),
+        ("local", ".kimbho/config.local.toml".into()),
+    ] {
+        home.run(&["mcp", "add", "-s", scope, "tracker", "--", "true", "-s"])
+            .success();
+        assert!(home.read(&file).contains(r#"["true", "-s"]"#));
+        home.run(&["mcp", "remove", "tracker", "--scope", scope])
+            .success();
+        assert!(!home.read(&file).contains("tracker"));
+    }
+}

@@ -7,4 +7,5 @@ mod plans;
 mod rendering;
 mod screens;
 mod sessions;
+mod slash;
 mod tmux;

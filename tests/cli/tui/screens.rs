@@ -355,7 +355,7 @@ const SCENES: [(&str, Scene); 16] = [
         let item = |label: &str, current| MenuItem {
             label: label.into(),
             detail: "200k".into(),
-            command: String::new(),
+            command: "model".into(),
             current,
         };
         bench.event(Event::Show(View::Menu(Menu {

@@ -3,7 +3,6 @@
 mod doctor;
 mod redact;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use clap::Subcommand;
@@ -12,7 +11,7 @@ use serde_json::json;
 
 use super::{Invocation, Next};
 use crate::error::{Error, Result};
-use crate::protocol::Question;
+
 use crate::text::{count, one_line};
 
 const MAX_SHOWN_PROBLEMS: usize = 20;
@@ -53,12 +52,13 @@ pub enum StoreCommand {
 
 impl Commands {
     pub fn run(self, invocation: &mut Invocation) -> Result<Next> {
+        let app = invocation.app;
         match self {
             Self::Store(StoreCommand::Check) => check(invocation)?,
             Self::Store(StoreCommand::Gc { dry_run, yes }) => collect(invocation, dry_run, yes)?,
             Self::Store(StoreCommand::Backup { file }) => {
-                let file = invocation.app.paths.resolve(file, &invocation.app.cwd);
-                invocation.app.store()?.backup(&file)?;
+                let file = app.paths.resolve(file, &app.cwd);
+                app.store()?.backup(&file)?;
                 invocation.out.row(
                     &format!("Saved the store as {}.", file.display()),
                     json!({"file": file.to_string_lossy()}),
@@ -66,8 +66,7 @@ impl Commands {
             }
             Self::Store(StoreCommand::Restore { file }) => {
                 refuse_in_interface(invocation, "store restore FILE")?;
-                let old =
-                    Store::restore(&invocation.app.paths.data, &invocation.app.cwd.join(file))?;
+                let old = Store::restore(&app.paths.data, &app.paths.resolve(file, &app.cwd))?;
                 let old = old.map(|old| old.to_string_lossy().into_owned());
                 let kept = old
                     .as_ref()
@@ -146,25 +145,13 @@ fn collect(invocation: &mut Invocation, dry_run: bool, yes: bool) -> Result<()> 
         ))?;
     }
     if !dry_run {
-        if !yes
-            && !garbage.sessions.is_empty()
-            && (invocation.in_interface || std::io::stdin().is_terminal())
-        {
-            let question = Question {
-                text: format!("Remove {} for good?", amounts(&garbage)),
-                options: vec!["yes".into(), "no".into()],
-                secret: false,
-            };
-            if !matches!(
-                invocation.out.ask(question)?.to_lowercase().as_str(),
-                "y" | "yes"
-            ) {
-                return invocation.out.say("Nothing was removed.");
-            }
+        let question = format!("Remove {} for good?", amounts(&garbage));
+        if !yes && !garbage.sessions.is_empty() && invocation.confirm(question)? == Some(false) {
+            return invocation.out.say("Nothing was removed.");
         }
         let sessions: Vec<_> = garbage.sessions.iter().map(|session| session.id).collect();
         garbage = store.collect_garbage(&sessions)?;
-        super::session::reindex(invocation, crate::recall::catch_up);
+        invocation.reindex(crate::recall::catch_up);
     }
     if garbage.spared_blobs > 0 {
         let spared = count(garbage.spared_blobs, "blob");

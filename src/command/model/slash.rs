@@ -1,21 +1,20 @@
-//! Slash commands for models and accounts.
+//! The commands for models that work only as slash commands.
 
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
 
-use super::model::list::{self, Listing};
-use super::model::{self, BrainAction, Choice};
-use super::provider::{account, connect};
-use super::{Invocation, Next};
+use super::Choice;
+use super::brain::BrainAction;
+use super::list::{self, Listing};
+use crate::command::{Invocation, Next, model};
 use crate::config::provider::{Effort, Role};
 use crate::error::Result;
-use crate::protocol::query::{Menu, MenuItem, View};
+use crate::protocol::SlashCommand;
+use crate::protocol::query::MenuItem;
 use crate::provider::Model;
 
 #[derive(Debug, Subcommand)]
 pub enum Commands {
-    /// Set up a provider, step by step
-    Connect { provider: Option<String> },
     /// Show or change the model
     Model {
         model: Option<String>,
@@ -43,19 +42,11 @@ pub enum Commands {
         role: Option<Role>,
         model: Option<String>,
     },
-    /// Show the account at a provider
-    Profile { provider: Option<String> },
-    /// Show or choose the organisation that is billed
-    Teams {
-        /// Its name or id, or `personal`
-        organisation: Option<String>,
-    },
 }
 
 impl Commands {
     pub fn run(self, invocation: &mut Invocation) -> Result<Next> {
         match self {
-            Self::Connect { provider } => connect::run(invocation, provider),
             Self::Model {
                 model: Some(name),
                 options,
@@ -105,13 +96,11 @@ impl Commands {
                 Listing::default().menu(
                     invocation,
                     &format!("Choose the {role} model"),
-                    &format!("brain {role}"),
+                    &["brain", &role.to_string()],
                     own.as_deref(),
                 )
             }
             Self::Brain { .. } => BrainAction::List.run(invocation),
-            Self::Profile { provider } => account::profile(invocation, provider.as_deref()),
-            Self::Teams { organisation } => account::teams(invocation, organisation.as_deref()),
         }
     }
 }
@@ -121,14 +110,11 @@ fn show_effort(invocation: &mut Invocation) -> Result<Next> {
     if invocation.in_interface {
         let items = Effort::value_variants().iter().map(|level| MenuItem {
             label: level.to_string(),
-            command: format!("effort {level}"),
+            detail: String::new(),
+            command: SlashCommand::of_words(["effort", &level.to_string()]),
             current: effort == Some(*level),
-            ..MenuItem::default()
         });
-        return Ok(Next::Show(View::Menu(Menu {
-            title: "How hard should the model reason?".into(),
-            items: items.collect(),
-        })));
+        return Ok(Next::menu("How hard should the model reason?", items));
     }
     let text = effort.map_or("The provider decides the effort.".into(), |level| {
         format!("The effort is {level}.")

@@ -1,18 +1,21 @@
 //! The commands that show and change memories.
 
-use std::io::Write;
+mod editor;
+mod view;
 
 use clap::Subcommand;
-use kimbho_store::{Author, Citation, Memory, MemoryStatus, Scope};
-use serde_json::{Value, json};
+use kimbho_store::{Author, Citation, Memory, MemoryStatus};
+use serde_json::json;
 
+use self::editor::{in_editor, open_editor};
+use self::view::{remarks, report, report_saved, to_json, to_line};
 use super::{Invocation, Next};
 use crate::app::App;
-use crate::error::{Error, Explain, Result};
-use crate::memory::citation::{self, Checker};
-use crate::memory::{self, Draft, Outcome, Saved, sheet};
-use crate::protocol::query::{CheckedMemory, Menu, MenuItem, View};
-use crate::{config, instructions, recall, text};
+use crate::error::Result;
+use crate::memory::{self, Draft, citation, sheet};
+use crate::protocol::SlashCommand;
+use crate::protocol::query::{CheckedMemory, MenuItem, View};
+use crate::{instructions, recall, text};
 
 #[derive(Debug, Subcommand)]
 pub enum Commands {
@@ -97,17 +100,15 @@ impl Commands {
         let Self::Memory { command } = self;
         match command {
             Some(command) => command.run(invocation),
-            None if invocation.in_interface => Ok(Next::Show(View::Menu(menu(invocation.app)))),
-            None => list(invocation, |checked| {
-                !memory::is_superseded(&checked.memory)
-            }),
+            None if invocation.in_interface => Ok(menu(invocation.app)),
+            None => list(invocation, |checked| !checked.memory.is_superseded()),
         }
     }
 }
 
 impl MemoryCommand {
     fn run(self, invocation: &mut Invocation) -> Result<Next> {
-        let app: &App = &invocation.app.clone();
+        let app = invocation.app;
         match self {
             Self::Add {
                 text,
@@ -127,7 +128,7 @@ impl MemoryCommand {
                     saved.memory = memory::pin(app, saved.memory, true)?;
                 }
                 report_saved(invocation, "Remembered", &saved)?;
-                update_index(invocation);
+                invocation.reindex(recall::catch_up_memories);
             }
             Self::List {
                 all,
@@ -135,44 +136,20 @@ impl MemoryCommand {
                 pending,
             } => {
                 return list(invocation, |checked| {
-                    (all || !memory::is_superseded(&checked.memory))
+                    (all || !checked.memory.is_superseded())
                         && (!stale || checked.stale)
                         && (!pending || checked.memory.status == MemoryStatus::Pending)
                 });
             }
-            Self::Search { query, limit } => {
-                let found = memory::search(app, &query.join(" "), limit)?;
-                for hit in &found {
-                    let mut json = to_json(&hit.memory, hit.stale);
-                    json["score"] = json!(hit.score);
-                    invocation.out.row(&to_line(&hit.memory, hit.stale), json)?;
-                }
-                if found.is_empty() {
-                    invocation.out.note("No memory matches.");
-                }
-            }
-            Self::Edit { id, text, cite } => {
-                let old = memory::find(app, &id)?;
-                let citations = citations(app, &cite)?;
-                let rewrite = |text: &str| memory::edit(app, old.clone(), text, citations.clone());
-                let edited = match (text.is_empty(), cite.is_empty()) {
-                    (false, _) => rewrite(&text.join(" "))?,
-                    (true, false) => rewrite(&old.text)?,
-                    (true, true) if invocation.in_interface => {
-                        return Ok(Next::Show(View::Memories));
-                    }
-                    (true, true) => in_editor(&format!("{}\n", old.text), rewrite)?,
-                };
-                report(invocation, "Changed", &edited)?;
-                update_index(invocation);
-            }
+            Self::Search { query, limit } => search(invocation, &query.join(" "), limit)?,
+            Self::Edit { id, text, cite } => return edit(invocation, &id, &text, &cite),
             Self::Forget { ids } => {
                 let memories = find_all(app, &ids)?;
                 memory::forget(app, &memories)?;
                 memories
                     .iter()
                     .try_for_each(|memory| report(invocation, "Forgot", memory))?;
-                update_index(invocation);
+                invocation.reindex(recall::catch_up_memories);
             }
             Self::Approve { ids } => {
                 for memory in find_all(app, &ids)? {
@@ -191,19 +168,7 @@ impl MemoryCommand {
             )?,
             Self::Export => export(invocation)?,
             Self::Manage if invocation.in_interface => return Ok(Next::Show(View::Memories)),
-            Self::Manage => {
-                let mut memories: Vec<Memory> = memory::list(app)?
-                    .into_iter()
-                    .map(|checked| checked.memory)
-                    .collect();
-                memories.retain(|memory| !memory::is_superseded(memory));
-                let changed = in_editor(&sheet::write(&memories), |edited| {
-                    sheet::apply(app, &memories, edited)
-                })?;
-                let text = format!("Changed {}.", text::count(changed, "memory"));
-                invocation.out.row(&text, json!({"changed": changed}))?;
-                update_index(invocation);
-            }
+            Self::Manage => manage(invocation)?,
             Self::Open { file } => {
                 let file = app
                     .paths
@@ -218,6 +183,46 @@ impl MemoryCommand {
     }
 }
 
+fn search(Invocation { app, out, .. }: &mut Invocation, query: &str, limit: usize) -> Result<()> {
+    let found = memory::search(app, query, limit)?;
+    for hit in &found {
+        let mut json = to_json(&hit.memory, hit.stale);
+        json["score"] = json!(hit.score);
+        out.row(&to_line(&hit.memory, hit.stale), json)?;
+    }
+    if found.is_empty() {
+        out.note("No memory matches.");
+    }
+    Ok(())
+}
+
+fn edit(invocation: &mut Invocation, id: &str, words: &[String], cite: &[String]) -> Result<Next> {
+    let app = invocation.app;
+    let (old, citations) = (memory::find(app, id)?, citations(app, cite)?);
+    let rewrite = |text: &str| memory::edit(app, old.clone(), text, citations.clone());
+    let edited = match (words, cite) {
+        ([], []) if invocation.in_interface => return Ok(Next::Show(View::Memories)),
+        ([], []) => in_editor(&format!("{}\n", old.text), rewrite)?,
+        ([], _) => rewrite(&old.text)?,
+        _ => rewrite(&words.join(" "))?,
+    };
+    report(invocation, "Changed", &edited)?;
+    invocation.reindex(recall::catch_up_memories);
+    Ok(Next::Done)
+}
+
+fn manage(invocation: &mut Invocation) -> Result<()> {
+    let app = invocation.app;
+    let all = memory::list(app)?.into_iter().map(|checked| checked.memory);
+    let memories: Vec<_> = all.filter(|it| !it.is_superseded()).collect();
+    let apply = |edited: &str| sheet::apply(app, &memories, edited);
+    let changed = in_editor(&sheet::write(&memories), apply)?;
+    let text = format!("Changed {}.", text::count(changed, "memory"));
+    invocation.out.row(&text, json!({"changed": changed}))?;
+    invocation.reindex(recall::catch_up_memories);
+    Ok(())
+}
+
 fn citations(app: &App, places: &[String]) -> Result<Vec<Citation>> {
     places
         .iter()
@@ -227,15 +232,6 @@ fn citations(app: &App, places: &[String]) -> Result<Vec<Citation>> {
 
 fn find_all(app: &App, ids: &[String]) -> Result<Vec<Memory>> {
     ids.iter().map(|id| memory::find(app, id)).collect()
-}
-
-/// The change is stored by now, so an index that lags is no failure of the command.
-fn update_index(invocation: &mut Invocation) {
-    if let Err(error) = recall::catch_up_memories(invocation.app) {
-        invocation
-            .out
-            .note(&format!("the search index was not updated: {error}"));
-    }
 }
 
 fn list(invocation: &mut Invocation, wanted: impl Fn(&CheckedMemory) -> bool) -> Result<Next> {
@@ -260,7 +256,7 @@ fn export(invocation: &mut Invocation) -> Result<()> {
     let current = memories
         .iter()
         .rev()
-        .filter(|checked| !memory::is_superseded(&checked.memory));
+        .filter(|checked| !checked.memory.is_superseded());
     for CheckedMemory { memory, stale } in current {
         let item = format!(
             "- {}{}",
@@ -272,79 +268,7 @@ fn export(invocation: &mut Invocation) -> Result<()> {
     Ok(())
 }
 
-fn report(invocation: &mut Invocation, verb: &str, memory: &Memory) -> Result<()> {
-    let stale = Checker::new(invocation.app).is_stale(memory);
-    invocation.out.row(
-        &format!("{verb} {}", to_line(memory, stale)),
-        to_json(memory, stale),
-    )
-}
-
-fn report_saved(invocation: &mut Invocation, verb: &str, saved: &Saved) -> Result<()> {
-    let verb = if saved.outcome == Outcome::Merged {
-        "Already known:"
-    } else {
-        verb
-    };
-    report(invocation, verb, &saved.memory)?;
-    if let Outcome::Replaced(old) = &saved.outcome {
-        invocation
-            .out
-            .note(&format!("It replaces: {}", text::one_line(old, 200)));
-    }
-    Ok(())
-}
-
-fn to_line(memory: &Memory, stale: bool) -> String {
-    let text = text::one_line(&memory.text, usize::MAX);
-    format!("{}  {text}{}", memory.id.short(), remarks(memory, stale))
-}
-
-fn remarks(memory: &Memory, stale: bool) -> String {
-    let marks = [
-        (stale, "stale"),
-        (memory.status != MemoryStatus::Active, status(memory)),
-        (memory.pinned, "pinned"),
-        (memory.scope == Scope::User, "all projects"),
-    ];
-    let marks = marks
-        .into_iter()
-        .filter(|(set, _)| *set)
-        .map(|(_, mark)| mark.to_owned());
-    let all: Vec<String> = marks
-        .chain(memory.citations.iter().map(citation::show))
-        .collect();
-    match all.is_empty() {
-        true => String::new(),
-        false => format!(" ({})", all.join(", ")),
-    }
-}
-
-fn status(memory: &Memory) -> &'static str {
-    match memory.status {
-        MemoryStatus::Active => "active",
-        MemoryStatus::Pending => "pending",
-        MemoryStatus::Superseded(_) => "superseded",
-    }
-}
-
-fn to_json(memory: &Memory, stale: bool) -> Value {
-    json!({
-        "id": memory.id,
-        "text": memory.text,
-        "stale": stale,
-        "status": status(memory),
-        "scope": if memory.scope == Scope::User { "user" } else { "project" },
-        "pinned": memory.pinned,
-        "citations": memory.citations.iter().map(citation::show).collect::<Vec<_>>(),
-        "author": memory.author,
-        "replaces": memory.replaces,
-        "created": memory.created,
-        "updated": memory.updated,
-    })
-}
-
-fn menu(app: &App) -> Menu {
+fn menu(app: &App) -> Next {
     let loaded = instructions::load(app).instructions.into_iter();
     let mut files: Vec<(String, &str)> = loaded
         .map(|file| (file.label, "instructions in use"))
@@ -356,59 +280,19 @@ fn menu(app: &App) -> Menu {
         let file = app.paths.config.join("AGENTS.md").display().to_string();
         files.push((file, "new instructions for all projects"));
     }
-    let item = |label: &str, detail: &str, command| MenuItem {
+    let item = |label: &str, detail: &str, words: &[&str]| MenuItem {
         label: label.to_owned(),
         detail: detail.to_owned(),
-        command,
+        command: SlashCommand::of_words(words.iter().copied()),
         current: false,
     };
-    let mut items = vec![item(
+    let manage = item(
         "Memories",
         "search, review and change",
-        "memory manage".to_owned(),
-    )];
-    items.extend(files.iter().filter_map(|(file, detail)| {
-        Some(item(
-            file,
-            detail,
-            format!("memory open -- {}", shlex::try_quote(file).ok()?),
-        ))
-    }));
-    Menu {
-        title: "Memory".to_owned(),
-        items,
-    }
-}
-
-/// Lets the user edit `text`, and gives the result to `apply`. If that fails, the edit is kept.
-fn in_editor<T>(text: &str, apply: impl FnOnce(&str) -> Result<T>) -> Result<T> {
-    let mut file = tempfile::Builder::new()
-        .prefix("memory-")
-        .suffix(".txt")
-        .tempfile()?;
-    file.write_all(text.as_bytes())?;
-    open_editor(file.path())?;
-    let edited = text::read(file.path())?;
-    apply(&edited).map_err(|error| {
-        // A text that was refused for its secret is not left on disk.
-        let kept = memory::find_secrets(&edited)
-            .is_empty()
-            .then(|| file.keep().ok());
-        match kept.flatten() {
-            Some((_, path)) => error.hint(format!("your text is kept in {}", path.display())),
-            None => error,
-        }
-    })
-}
-
-fn open_editor(file: &std::path::Path) -> Result<()> {
-    match config::editor(file)?
-        .status()
-        .explain("cannot start the editor")?
-    {
-        status if status.success() => Ok(()),
-        status => {
-            Err(Error::new(format!("the editor failed ({status})")).hint("check VISUAL and EDITOR"))
-        }
-    }
+        &["memory", "manage"],
+    );
+    let files = files
+        .iter()
+        .map(|(file, detail)| item(file, detail, &["memory", "open", "--", file]));
+    Next::menu("Memory", std::iter::once(manage).chain(files))
 }

@@ -4,7 +4,7 @@ mod import;
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, ValueEnum};
 pub use import::ImportArguments;
 use serde_json::json;
 use toml::Value;
@@ -69,6 +69,16 @@ pub struct Target {
     /// Change the project's private file, .kimbho/config.local.toml
     #[arg(long)]
     local: bool,
+    /// The file by name
+    #[arg(short, long, ignore_case = true)]
+    scope: Option<Scope>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Scope {
+    User,
+    Project,
+    Local,
 }
 
 impl Commands {
@@ -187,12 +197,12 @@ fn refuse_unknown(table: &toml::Table) -> Result<()> {
 }
 
 fn set(invocation: &mut Invocation, key: &[String], text: &str, target: &Target) -> Result<Next> {
-    let app = invocation.app.clone();
+    let app = invocation.app;
     let value = config::typed_value(key, text);
     let layer = Layer::single(Origin::Flag, key, value.clone());
     refuse_unknown(&layer.table)?;
     app.config.admits(layer)?;
-    let file = target.change(&app, |file| edit::set(file, key, value.clone()))?;
+    let file = target.change(app, |file| edit::set(file, key, value.clone()))?;
     let (name, value) = (key::show(key), masked(key, &value));
     let text = format!("Set {name} = {value} in {}", file.display());
     invocation
@@ -234,16 +244,20 @@ impl Target {
         app: &App,
         change: impl FnOnce(&Path) -> Result<()>,
     ) -> Result<PathBuf> {
-        match (self.project, self.local) {
-            (true, _) => config::change_project_file(&app.paths, &app.root, change),
-            (_, true) => config::change_local_file(&app.paths, &app.root, change),
+        match (self.scope, self.project, self.local) {
+            (Some(Scope::Project), ..) | (_, true, _) => {
+                config::change_project_file(&app.paths, &app.root, change)
+            }
+            (Some(Scope::Local), ..) | (.., true) => {
+                config::change_local_file(&app.paths, &app.root, change)
+            }
             _ => change(&app.paths.config_file()).map(|()| app.paths.config_file()),
         }
     }
 }
 
 fn trust(invocation: &mut Invocation, show: bool, revoke: bool) -> Result<Next> {
-    let app = invocation.app.clone();
+    let app = invocation.app;
     // Read afresh and without `--project-config`, so that what is shown is what is recorded.
     let trust = Config::load(&app.paths, &app.root, &config::Overrides::default())?.trust;
     let project = trust.project.display();

@@ -5,16 +5,17 @@ mod claude_memory;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use jiff::tz::TimeZone;
+
 use kimbho_store::Session;
 use serde_json::json;
 
-use super::session::{is_subagent, local, print, reindex, warn};
+use super::session::{is_subagent, print};
 use super::{Invocation, Next};
 use crate::error::{Error, Result};
 use crate::import::{Agent, Importer, Placement, Tally, Transcript};
-use crate::protocol::Command;
-use crate::protocol::query::{Menu, MenuItem, View};
+use crate::protocol::query::MenuItem;
+use crate::protocol::{Command, SlashCommand};
+use crate::recall::{self, local_time};
 use crate::text::count;
 use crate::tool::builtin::image;
 
@@ -96,7 +97,19 @@ impl Sources {
             .map(|path| app.paths.resolve(path, &app.cwd))
             .collect();
         if paths.is_empty() && self.all {
-            paths.push(agent.home(app));
+            let home = agent.home(app);
+            if !home.exists() {
+                let error = Error::new(format!(
+                    "{} has no sessions in {}",
+                    agent.name(),
+                    home.display()
+                ));
+                return Err(error.hint(format!(
+                    "name their folder: `kimbho import {} PATH`",
+                    agent.word()
+                )));
+            }
+            paths.push(home);
         } else if paths.is_empty() {
             transcripts.extend(
                 agent
@@ -138,7 +151,7 @@ impl Sources {
         }
         print(invocation, &sessions, false)?;
         summarize(invocation, &tally)?;
-        if agent == Agent::Claude && !claude_memory::folders(app).is_empty() {
+        if agent == Agent::Claude && claude_memory::folder(app).is_some() {
             invocation.out.note("Claude Code also has memories of this project; `kimbho import claude --memories` imports them.");
         }
         Ok(Next::Done)
@@ -162,8 +175,8 @@ fn import(
     let mut tally = importer.finish()?;
     progress.finish_and_clear();
     warnings.append(&mut tally.warnings);
-    warn(invocation, &warnings);
-    reindex(invocation, crate::recall::catch_up_if_far_behind);
+    invocation.out.warn(warnings);
+    invocation.reindex(recall::catch_up_if_far_behind);
     Ok(tally)
 }
 
@@ -243,24 +256,21 @@ fn offer(invocation: &mut Invocation, agent: Agent) -> Result<Next> {
     let mut transcripts = agent.transcripts_here(invocation.app, &mut Vec::new());
     transcripts.retain(|transcript| !transcript.is_subagent);
     transcripts.sort_by_key(|transcript| transcript.modified);
-    let (mut importer, zone) = (
-        Importer::new(invocation.app, agent, image)?,
-        TimeZone::system(),
-    );
+    let mut importer = Importer::new(invocation.app, agent, image)?;
     let described = transcripts
         .iter()
         .rev()
         .filter_map(|transcript| Some((importer.describe(transcript)?, transcript.modified)));
     let mut items = Vec::new();
     for ((id, title), time) in described.take(RECENT_SESSIONS) {
-        let detail = local(time, &zone);
+        let detail = local_time(time);
         if !invocation.in_interface {
             invocation.out.row(
                 &format!("{id}  {detail}  {title}"),
                 json!({"id": id, "title": title, "updated": time}),
             )?;
         }
-        let command = format!("resume-{} {}", agent.word(), shlex::try_quote(&id)?);
+        let command = SlashCommand::of_words([format!("resume-{}", agent.word()), id]);
         items.push(MenuItem {
             label: title,
             detail,
@@ -270,10 +280,7 @@ fn offer(invocation: &mut Invocation, agent: Agent) -> Result<Next> {
     }
     match (items.is_empty(), invocation.in_interface) {
         (true, _) => Err(none_here(invocation, agent)),
-        (_, true) => Ok(Next::Show(View::Menu(Menu {
-            title: format!("Sessions of {}", agent.name()),
-            items,
-        }))),
+        (_, true) => Ok(Next::menu(format!("Sessions of {}", agent.name()), items)),
         _ => Ok(Next::Done),
     }
 }

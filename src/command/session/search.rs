@@ -9,7 +9,7 @@ use crossterm::style::Stylize;
 use kimbho_index::history::Passage;
 use serde_json::{Value, json};
 
-use super::{Invocation, Next, Output};
+use crate::command::{Invocation, Next, Output};
 use crate::error::{Error, Result};
 use crate::recall::{self, Hit, Kind, Match, Moment, local_time};
 use crate::text::{inert, one_line};
@@ -95,6 +95,10 @@ impl Search {
 }
 
 fn show(hit: &Hit, found: &Match, out: &mut dyn Output) -> Result<()> {
+    // The local time takes a search of the system's zones, which JSON does not need.
+    if out.is_json() {
+        return out.row("", as_json(hit, found));
+    }
     let Match {
         entry,
         kind,
@@ -108,7 +112,7 @@ fn show(hit: &Hit, found: &Match, out: &mut dyn Output) -> Result<()> {
         entry.id.short(),
         local_time(entry.time)
     );
-    if out.is_coloured() && !out.is_json() {
+    if out.is_coloured() {
         let (heading, passage) = (inert(&heading), highlighted(passage));
         writeln!(
             out.raw(),
@@ -119,10 +123,7 @@ fn show(hit: &Hit, found: &Match, out: &mut dyn Output) -> Result<()> {
         return Ok(());
     }
     let passage = one_line(&passage.text, usize::MAX);
-    out.row(
-        &format!("{heading}\n  {place}\n  {passage}\n"),
-        as_json(hit, found),
-    )
+    out.say(&format!("{heading}\n  {place}\n  {passage}\n"))
 }
 
 fn as_json(hit: &Hit, found: &Match) -> Value {

@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 
-use super::{Invocation, Next};
+use super::{Invocation, Next, Switch};
 use crate::error::{Error, Result};
 
 #[derive(Debug, Subcommand)]
@@ -10,8 +10,8 @@ pub enum Commands {
     /// Print a link to a page that follows and steers this conversation
     Remote {
         /// `off` closes the page's port
-        #[arg(value_parser = ["on", "off"], ignore_case = true)]
-        state: Option<String>,
+        #[arg(ignore_case = true)]
+        state: Option<Switch>,
     },
 }
 
@@ -19,9 +19,7 @@ impl Commands {
     /// Whether it asks for the link, and not for an end to sharing.
     pub fn shares(&self) -> bool {
         let Self::Remote { state } = self;
-        state
-            .as_ref()
-            .is_none_or(|state| state.eq_ignore_ascii_case("on"))
+        *state != Some(Switch::Off)
     }
 
     pub fn run(self, _invocation: &mut Invocation) -> Result<Next> {

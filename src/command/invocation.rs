@@ -1,0 +1,106 @@
+//! What a command works with: the app, the open conversation, its bounds and its output.
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+
+use kimbho_store::SessionId;
+use serde_json::json;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::{Next, Output};
+use crate::app::App;
+use crate::error::{Error, Result};
+use crate::protocol::query::View;
+use crate::protocol::{Question, Status};
+
+/// What stops a command that waits for a server or has a model work for it.
+#[derive(Clone, Default)]
+pub struct Bounds {
+    /// Cancelled when the user interrupts, or the time is up.
+    pub cancel: CancellationToken,
+    /// The most model calls in one turn.
+    pub max_steps: Option<u32>,
+    /// The most dollars in one turn.
+    pub max_cost: Option<f64>,
+}
+
+impl Bounds {
+    /// Fails once the command is to stop.
+    pub(super) fn check(&self) -> Result<()> {
+        self.wait(async {})
+    }
+
+    /// Blocks until `work` is done, and fails if the command is stopped before that.
+    pub(super) fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let done = Handle::current().block_on(self.cancel.run_until_cancelled(work));
+        done.ok_or_else(|| Error::new("the command was interrupted"))
+    }
+}
+
+/// One run of a command.
+pub struct Invocation<'a> {
+    pub app: &'a Arc<App>,
+    /// The state of the open conversation, for a slash command.
+    pub status: Option<&'a Status>,
+    /// Whether it runs inside the terminal interface, which then owns the terminal.
+    pub in_interface: bool,
+    pub bounds: Bounds,
+    pub out: &'a mut dyn Output,
+}
+
+impl Invocation<'_> {
+    /// The session in which a slash command was typed.
+    pub(super) fn session(&self) -> Option<SessionId> {
+        self.status.and_then(|status| status.session)
+    }
+
+    /// The session that `prefix` names; else the open one; else, on the command line, the project's latest.
+    pub(super) fn session_or_latest(&self, prefix: Option<&str>) -> Result<SessionId> {
+        match (prefix, self.session()) {
+            (Some(prefix), _) => Ok(self.app.store()?.find_session(prefix)?.id),
+            (None, Some(session)) => Ok(session),
+            (None, None) if self.in_interface => Err(Error::new("this session has no prompt yet")),
+            (None, None) => Ok(self.app.latest_session()?.id),
+        }
+    }
+
+    /// The answer to a question of yes or no, if a person is there. Piped text is no answer of theirs.
+    pub(super) fn confirm(&mut self, text: String) -> Result<Option<bool>> {
+        if !self.in_interface && !std::io::stdin().is_terminal() {
+            return Ok(None);
+        }
+        let answer = self.out.ask(Question {
+            text,
+            options: vec!["Yes".into(), "No".into()],
+            secret: false,
+        })?;
+        Ok(Some(matches!(&*answer.to_lowercase(), "y" | "yes")))
+    }
+
+    /// `view` in the interface; the command line has no screen to change.
+    pub(super) fn then_show(&self, view: View) -> Next {
+        match self.in_interface {
+            true => Next::Show(view),
+            false => Next::Done,
+        }
+    }
+
+    /// Opens a unified diff in the interface, or prints it.
+    pub(super) fn show_diff(&mut self, title: String, text: String) -> Result<Next> {
+        if !self.in_interface {
+            let printed = text.strip_suffix('\n').unwrap_or(&text);
+            self.out.row(printed, json!({ "diff": text }))?;
+        }
+        Ok(self.then_show(View::Diff { title, text }))
+    }
+
+    /// Brings the search index in step with a change. That is stored by now, so an index that lags
+    /// is no failure of the command.
+    pub(super) fn reindex(&mut self, catch_up: fn(&App) -> Result<()>) {
+        if let Err(error) = catch_up(self.app) {
+            self.out
+                .warn([format!("the search index is not up to date: {error}")]);
+        }
+    }
+}

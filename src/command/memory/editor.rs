@@ -1,0 +1,40 @@
+//! Runs the user's editor from the command line.
+
+use std::io::Write;
+use std::path::Path;
+
+use crate::error::{Error, Explain, Result};
+use crate::{config, memory, text};
+
+/// Lets the user edit `text`, and gives the result to `apply`. If that fails, the edit is kept.
+pub fn in_editor<T>(text: &str, apply: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+    let mut file = tempfile::Builder::new()
+        .prefix("memory-")
+        .suffix(".txt")
+        .tempfile()?;
+    file.write_all(text.as_bytes())?;
+    open_editor(file.path())?;
+    let edited = text::read(file.path())?;
+    apply(&edited).map_err(|error| {
+        // A text that was refused for its secret is not left on disk.
+        let kept = memory::find_secrets(&edited)
+            .is_empty()
+            .then(|| file.keep().ok());
+        match kept.flatten() {
+            Some((_, path)) => error.hint(format!("your text is kept in {}", path.display())),
+            None => error,
+        }
+    })
+}
+
+pub fn open_editor(file: &Path) -> Result<()> {
+    match config::editor(file)?
+        .status()
+        .explain("cannot start the editor")?
+    {
+        status if status.success() => Ok(()),
+        status => {
+            Err(Error::new(format!("the editor failed ({status})")).hint("check VISUAL and EDITOR"))
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! A memory as a line and as JSON.
+
+use kimbho_store::{Memory, MemoryStatus, Scope};
+use serde_json::{Value, json};
+
+use crate::command::Invocation;
+use crate::error::Result;
+use crate::memory::citation::{self, Checker};
+use crate::memory::{Outcome, Saved};
+use crate::text;
+
+pub fn report(invocation: &mut Invocation, verb: &str, memory: &Memory) -> Result<()> {
+    let stale = Checker::new(invocation.app).is_stale(memory);
+    invocation.out.row(
+        &format!("{verb} {}", to_line(memory, stale)),
+        to_json(memory, stale),
+    )
+}
+
+pub fn report_saved(invocation: &mut Invocation, verb: &str, saved: &Saved) -> Result<()> {
+    let verb = if saved.outcome == Outcome::Merged {
+        "Already known:"
+    } else {
+        verb
+    };
+    report(invocation, verb, &saved.memory)?;
+    if let Outcome::Replaced(old) = &saved.outcome {
+        invocation
+            .out
+            .note(&format!("It replaces: {}", text::one_line(old, 200)));
+    }
+    Ok(())
+}
+
+pub fn to_line(memory: &Memory, stale: bool) -> String {
+    let text = text::one_line(&memory.text, usize::MAX);
+    format!("{}  {text}{}", memory.id.short(), remarks(memory, stale))
+}
+
+pub fn remarks(memory: &Memory, stale: bool) -> String {
+    let marks = [
+        (stale, "stale"),
+        (memory.status != MemoryStatus::Active, status(memory)),
+        (memory.pinned, "pinned"),
+        (memory.scope == Scope::User, "all projects"),
+    ];
+    let marks = marks
+        .into_iter()
+        .filter(|(set, _)| *set)
+        .map(|(_, mark)| mark.to_owned());
+    let all: Vec<String> = marks
+        .chain(memory.citations.iter().map(citation::show))
+        .collect();
+    match all.is_empty() {
+        true => String::new(),
+        false => format!(" ({})", all.join(", ")),
+    }
+}
+
+fn status(memory: &Memory) -> &'static str {
+    match memory.status {
+        MemoryStatus::Active => "active",
+        MemoryStatus::Pending => "pending",
+        MemoryStatus::Superseded(_) => "superseded",
+    }
+}
+
+pub fn to_json(memory: &Memory, stale: bool) -> Value {
+    json!({
+        "id": memory.id,
+        "text": memory.text,
+        "stale": stale,
+        "status": status(memory),
+        "scope": if memory.scope == Scope::User { "user" } else { "project" },
+        "pinned": memory.pinned,
+        "citations": memory.citations.iter().map(citation::show).collect::<Vec<_>>(),
+        "author": memory.author,
+        "replaces": memory.replaces,
+        "created": memory.created,
+        "updated": memory.updated,
+    })
+}

@@ -1,0 +1,334 @@
+//! Commands that list, copy and tidy sessions.
+
+mod search;
+mod transfer;
+pub(super) mod tree;
+
+use std::path::{Path, PathBuf};
+
+use clap::Subcommand;
+use indexmap::IndexSet;
+use kimbho_store::{EntryId, Origin, Session, SessionId};
+use serde_json::{Value, json};
+
+use super::{Invocation, Next};
+use crate::app::root_of;
+use crate::error::{Error, Explain, Result};
+use crate::protocol::Command;
+use crate::recall::{self, local_time};
+use crate::text::one_line;
+use crate::workspace::{diff, history, worktree};
+
+const TITLE_COLUMNS: usize = 80;
+
+#[derive(Debug, Subcommand)]
+pub enum Commands {
+    /// List, search, export and tidy sessions
+    #[command(subcommand)]
+    Session(SessionCommand),
+    /// Continue in a copy of a session, which shares its history
+    Fork {
+        /// The session [default: the open or the latest one]
+        id: Option<String>,
+        /// Fork the project's latest session
+        #[arg(long, conflicts_with = "id")]
+        last: bool,
+        /// The last entry that the fork keeps [default: the head]
+        #[arg(long, value_name = "ENTRY")]
+        at: Option<String>,
+        /// Also make a worktree with the files as they were at that point
+        #[arg(long)]
+        files: bool,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum SessionCommand {
+    /// List this project's sessions, newest first
+    #[command(alias = "ls")]
+    List {
+        /// List those of every project
+        #[arg(long)]
+        all: bool,
+        /// List at most this many
+        #[arg(short = 'n', long, value_name = "N")]
+        limit: Option<usize>,
+        /// List the deleted sessions, which can still be restored
+        #[arg(long)]
+        deleted: bool,
+    },
+    /// Search what was said, run and changed in past sessions
+    Search(search::Search),
+    /// Show how the files of two sessions differ, or what one session changed
+    Diff {
+        #[arg(value_name = "ID")]
+        first: Option<String>,
+        #[arg(value_name = "OTHER_ID")]
+        second: Option<String>,
+    },
+    /// Write sessions to stdout as JSON Lines
+    Export(transfer::Export),
+    /// Add the sessions of exported files to this project
+    Import {
+        /// A session file, or - for stdin
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+    /// Give a session another title
+    Rename {
+        id: String,
+        #[arg(required = true)]
+        title: Vec<String>,
+    },
+    /// Move a session to another project
+    Move {
+        id: String,
+        /// A folder of that project [default: this project]
+        folder: Option<PathBuf>,
+    },
+    /// Delete sessions; they can be restored until `store gc`
+    #[command(alias = "rm")]
+    Delete {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Bring back a deleted session
+    Restore { id: String },
+    /// Show a session's prompts, branches, forks and subagents
+    Tree {
+        /// The session [default: the open or the latest one]
+        id: Option<String>,
+    },
+}
+
+impl Commands {
+    pub fn run(self, invocation: &mut Invocation) -> Result<Next> {
+        match self {
+            Self::Session(command) => command.run(invocation),
+            Self::Fork {
+                id,
+                last,
+                at,
+                files,
+            } => {
+                let store = invocation.app.store()?;
+                let parent = match last {
+                    true => invocation.app.latest_session()?.id,
+                    false => invocation.session_or_latest(id.as_deref())?,
+                };
+                let at = at
+                    .map(|at| store.find_entry(parent, &at))
+                    .transpose()?
+                    .map(|entry| entry.id);
+                fork(invocation, parent, at, files)
+            }
+        }
+    }
+}
+
+fn fork(
+    invocation: &mut Invocation,
+    parent: SessionId,
+    at: Option<EntryId>,
+    with_files: bool,
+) -> Result<Next> {
+    let (fork, worktree) = match with_files {
+        true => worktree::fork_with_files(invocation.app, parent, at)
+            .map(|(fork, worktree)| (fork, Some(worktree)))?,
+        false => (invocation.app.store()?.fork(parent, at)?, None),
+    };
+    let (mut text, mut json) = (as_line(&fork), as_json(&fork));
+    if let Some(worktree) = worktree {
+        invocation.out.warn(crate::hook::take_remarks());
+        text += &format!(
+            "\nIts files are in {}, on the branch {}.",
+            worktree.path.display(),
+            worktree.branch()
+        );
+        (json["path"], json["branch"]) = (
+            worktree.path.to_string_lossy().into(),
+            worktree.branch().into(),
+        );
+    }
+    invocation.out.row(&text, json)?;
+    Ok(Next::Engine(Command::Open(Some(fork.id))))
+}
+
+impl SessionCommand {
+    fn run(self, invocation: &mut Invocation) -> Result<Next> {
+        let store = invocation.app.store()?;
+        match self {
+            Self::List {
+                all,
+                limit,
+                deleted,
+            } if deleted => list_deleted(invocation, all, limit)?,
+            Self::List { all, limit, .. } => list(invocation, all, limit)?,
+            Self::Search(search) => return search.run(invocation),
+            Self::Diff { first, second } => return compare(invocation, first, second),
+            Self::Export(export) => export.run(invocation)?,
+            Self::Import { files } => transfer::import(invocation, &files)?,
+            Self::Rename { id, title } => rename(invocation, store.find_session(&id)?.id, &title)?,
+            Self::Move { id, folder } => move_to(
+                invocation,
+                store.find_session(&id)?.id,
+                &folder.unwrap_or_default(),
+            )?,
+            Self::Delete { ids } => return delete(invocation, &ids),
+            Self::Restore { id } => restore(invocation, &id)?,
+            Self::Tree { id } => return tree::show(invocation, id.as_deref()),
+        }
+        Ok(Next::Done)
+    }
+}
+
+fn list_deleted(invocation: &mut Invocation, all: bool, limit: Option<usize>) -> Result<()> {
+    let project = invocation.app.project()?;
+    let mut sessions = invocation.app.store()?.all_sessions()?;
+    sessions.retain(|session| {
+        session.deleted.is_some() && !is_subagent(session) && (all || session.project == project)
+    });
+    sessions.sort_by_key(|session| std::cmp::Reverse(session.deleted));
+    sessions.truncate(limit.unwrap_or(usize::MAX));
+    print(invocation, &sessions, all)
+}
+
+/// Prints the sessions of this project, or of all, newest first.
+pub fn list(invocation: &mut Invocation, all: bool, limit: Option<usize>) -> Result<()> {
+    let project = (!all).then(|| invocation.app.project()).transpose()?;
+    let sessions = invocation
+        .app
+        .store()?
+        .sessions(project, limit.unwrap_or(usize::MAX), None)?;
+    if sessions.is_empty() && !invocation.out.is_json() {
+        invocation.out.note(if all {
+            "There is no session yet."
+        } else {
+            "This project has no session yet; --all lists those of every project."
+        });
+    }
+    print(invocation, &sessions, all)
+}
+
+/// Prints a line for each session.
+pub(super) fn print(
+    invocation: &mut Invocation,
+    sessions: &[Session],
+    with_folders: bool,
+) -> Result<()> {
+    // There may be tens of thousands, so only the form that is printed is made.
+    for session in sessions {
+        match (invocation.out.is_json(), with_folders) {
+            (true, _) => invocation.out.row("", as_json(session))?,
+            (false, true) => invocation.out.say(&format!(
+                "{}  ({})",
+                as_line(session),
+                session.folder.display()
+            ))?,
+            (false, false) => invocation.out.say(&as_line(session))?,
+        }
+    }
+    Ok(())
+}
+
+fn as_json(session: &Session) -> Value {
+    let mut json = json!(session);
+    json["parent"] = json!(session.origin.parent());
+    json
+}
+
+fn as_line(session: &Session) -> String {
+    let (id, updated) = (session.id.short(), local_time(session.updated));
+    format!(
+        "{id}  {updated}  {}",
+        one_line(&session.title, TITLE_COLUMNS)
+    )
+}
+
+fn show(invocation: &mut Invocation, session: &Session) -> Result<()> {
+    print(invocation, std::slice::from_ref(session), false)
+}
+
+pub(super) fn is_subagent(session: &Session) -> bool {
+    matches!(session.origin, Origin::Child { .. })
+}
+
+fn compare(
+    invocation: &mut Invocation,
+    first: Option<String>,
+    second: Option<String>,
+) -> Result<Next> {
+    let store = invocation.app.store()?;
+    let first = store.session(invocation.session_or_latest(first.as_deref())?)?;
+    let heads = match second {
+        Some(second) => [first.head, store.find_session(&second)?.head],
+        None => [None, first.head],
+    };
+    let changes = history::between(store, heads)?;
+    if changes.is_empty() {
+        invocation.out.note("No file differs.");
+        return Ok(Next::Done);
+    }
+    invocation.show_diff(first.title, diff::of_changes(store, &changes)?)
+}
+
+pub(super) fn rename(invocation: &mut Invocation, id: SessionId, words: &[String]) -> Result<()> {
+    let title = one_line(&words.join(" "), usize::MAX);
+    if title.is_empty() {
+        return Err(Error::usage("a title cannot be empty"));
+    }
+    show(
+        invocation,
+        &invocation.app.store()?.rename_session(id, &title)?,
+    )
+}
+
+/// Moves a session to the project around `folder`.
+pub(super) fn move_to(invocation: &mut Invocation, id: SessionId, folder: &Path) -> Result<()> {
+    let (app, store) = (invocation.app, invocation.app.store()?);
+    let folder = app.paths.resolve(folder, &app.cwd);
+    let folder = folder.canonicalize().on_file("move it to", &folder)?;
+    if !folder.is_dir() {
+        return Err(Error::usage(format!(
+            "{} is not a folder",
+            folder.display()
+        )));
+    }
+    let root = root_of(&folder);
+    show(
+        invocation,
+        &store.move_session(id, store.project(root)?, root)?,
+    )
+}
+
+fn restore(invocation: &mut Invocation, prefix: &str) -> Result<()> {
+    let store = invocation.app.store()?;
+    match store.find_session(prefix) {
+        Err(kimbho_store::Error::Deleted(id)) => show(invocation, &store.restore_session(id)?),
+        found => Err(Error::new(format!(
+            "session {} is not deleted",
+            found?.id.short()
+        ))),
+    }
+}
+
+fn delete(invocation: &mut Invocation, ids: &[String]) -> Result<Next> {
+    let store = invocation.app.store()?;
+    let ids: IndexSet<_> = ids
+        .iter()
+        .map(|id| Ok(store.find_session(id)?.id))
+        .collect::<Result<_>>()?;
+    for id in &ids {
+        show(invocation, &store.delete_session(*id)?)?;
+    }
+    invocation
+        .out
+        .say("Deleted. `kimbho session restore ID` undoes that, until `kimbho store gc`.")?;
+    invocation.reindex(recall::catch_up);
+    let was_open = invocation.session().is_some_and(|open| ids.contains(&open));
+    Ok(if was_open {
+        Next::Engine(Command::Open(None))
+    } else {
+        Next::Done
+    })
+}

@@ -1,0 +1,115 @@
+//! `session export` and `session import`.
+
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+use clap::Args;
+use indexmap::IndexSet;
+use kimbho_store::{SessionId, Store};
+
+use super::{is_subagent, print};
+use crate::command::Invocation;
+use crate::error::{Error, Explain, Result};
+use crate::import::session_file::{self, Exporter};
+use crate::recall;
+use crate::text::count;
+
+#[derive(Debug, Args)]
+pub struct Export {
+    /// The sessions [default: the open or the latest one]
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+    /// Export every session of this project, with its subagents
+    #[arg(long, conflicts_with = "ids")]
+    all: bool,
+    /// Add the sessions of their subagents
+    #[arg(long)]
+    subagents: bool,
+}
+
+impl Export {
+    pub(super) fn run(&self, invocation: &mut Invocation) -> Result<()> {
+        if invocation.in_interface {
+            return Err(Error::usage("an export does not fit on the screen")
+                .hint("run `kimbho session export ID > FILE` in a shell"));
+        }
+        let (store, sessions) = (invocation.app.store()?, self.sessions(invocation)?);
+        let mut out = BufWriter::new(invocation.out.raw());
+        let (mut exporter, mut left_out) = (Exporter::new(store, &mut out), 0);
+        for session in sessions {
+            exporter.session(session)?;
+            for subagent in subagents_of(store, session)? {
+                match self.all || self.subagents {
+                    true => exporter.session(subagent)?,
+                    false => left_out += 1,
+                }
+            }
+        }
+        let warnings = exporter.warnings;
+        out.flush()?;
+        drop(out);
+        warnings
+            .iter()
+            .for_each(|warning| invocation.out.note(warning));
+        if left_out > 0 {
+            let subagents = count(left_out, "subagent");
+            invocation
+                .out
+                .note(&format!("--subagents adds the work of {subagents}."));
+        }
+        Ok(())
+    }
+
+    fn sessions(&self, invocation: &Invocation) -> Result<Vec<SessionId>> {
+        let (app, store) = (invocation.app, invocation.app.store()?);
+        match &self.ids[..] {
+            [] if self.all => {
+                let newest_first = store.sessions(Some(app.project()?), usize::MAX, None)?;
+                Ok(newest_first
+                    .iter()
+                    .rev()
+                    .map(|session| session.id)
+                    .collect())
+            }
+            [] => Ok(vec![invocation.session_or_latest(None)?]),
+            ids => ids
+                .iter()
+                .map(|id| Ok(store.find_session(id)?.id))
+                .collect(),
+        }
+    }
+}
+
+/// The subagents of a session and theirs, parents first.
+fn subagents_of(store: &Store, session: SessionId) -> Result<Vec<SessionId>> {
+    let (mut found, mut next) = (IndexSet::from([session]), 0);
+    while let Some(&parent) = found.get_index(next) {
+        let children = store
+            .offspring(parent)?
+            .into_iter()
+            .filter(|child| is_subagent(child) && child.deleted.is_none());
+        found.extend(children.map(|child| child.id));
+        next += 1;
+    }
+    Ok(found.into_iter().skip(1).collect())
+}
+
+pub(super) fn import(invocation: &mut Invocation, files: &[PathBuf]) -> Result<()> {
+    let app = invocation.app;
+    // A mistyped name is found before anything is imported, so that the command can be repeated.
+    let locate = |file: &PathBuf| {
+        if file.as_os_str() == "-" && !invocation.in_interface {
+            return Ok(file.clone());
+        }
+        let path = app.paths.resolve(file, &app.cwd);
+        path.metadata().on_file("read", &path).map(|_| path)
+    };
+    for path in files.iter().map(locate).collect::<Result<Vec<_>>>()? {
+        let mut warnings = Vec::new();
+        let outcome = session_file::import(app, &path, &mut warnings);
+        invocation.out.warn(warnings);
+        print(invocation, &outcome?, false)?;
+    }
+    invocation.reindex(recall::catch_up_if_far_behind);
+    Ok(())
+}
