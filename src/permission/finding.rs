@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::MAX_PATH_BYTES;
 use super::rules::{Always, Rule};
 use crate::config::permission::Action;
 use crate::protocol::Mode;
@@ -29,9 +30,20 @@ pub(super) enum Ground {
     /// A deny rule that may apply, depending on what is only known once the command runs.
     Doubt(Arc<Rule>),
     ReadOnly,
+    PathTooLong,
 }
 
 impl Finding {
+    /// One that no saved rule would change.
+    pub(super) fn new(action: Action, subject: &str, ground: Ground) -> Self {
+        Self {
+            action,
+            subject: subject.to_owned(),
+            ground,
+            offers: Vec::new(),
+        }
+    }
+
     /// The rule that decides, and where it is written.
     pub fn rule(&self) -> Option<String> {
         match &self.ground {
@@ -61,6 +73,9 @@ impl fmt::Display for Finding {
                 )
             }
             (Ground::ReadOnly, _) => write!(out, "{subject} is denied in read-only mode"),
+            (Ground::PathTooLong, _) => {
+                write!(out, "{subject} is over the limit of {MAX_PATH_BYTES} bytes")
+            }
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Holds a session's rules and mode.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use super::judge::Judge;
+use super::places::STARTED;
 use super::rules::{self, Always, Rule, Rules};
 use super::screen::Screen;
 use super::{Effect, Finding, Places, Verdict};
@@ -13,13 +13,14 @@ use crate::config::permission::SandboxMode;
 use crate::config::{Config, Layer, Origin};
 use crate::error::{Explain, Result};
 use crate::protocol::Mode;
+use crate::stamp::Stamp;
+use crate::sync::lock;
 
 /// Judges the calls of one session.
 #[derive(Clone, Debug)]
 pub struct Gate {
     pub(super) app: Arc<App>,
     pub(super) is_read_only: bool,
-    places: Arc<Places>,
     policy: Arc<Mutex<Policy>>,
     /// The rules of the agents that narrowed it.
     limits: Vec<Vec<Arc<Rule>>>,
@@ -34,15 +35,13 @@ struct Policy {
     mode: Mode,
     rules: Arc<Rules>,
     /// The state of the user's settings file when it was last read again.
-    stamp: Option<Stamp>,
+    stamp: Option<Option<Stamp>>,
 }
-
-/// A file's inode, size and time of change.
-type Stamp = Option<(u64, u64, i64, i64)>;
 
 impl Gate {
     /// Fails on a broken rule.
     pub fn new(app: &Arc<App>) -> Result<Arc<Self>> {
+        LazyLock::force(&STARTED);
         let settings = &app.settings().safety;
         for folder in &app.overrides.added_folders {
             let folder = app.paths.resolve(folder, &app.cwd);
@@ -61,7 +60,6 @@ impl Gate {
         Ok(Arc::new(Self {
             app: app.clone(),
             is_read_only: settings.sandbox_mode == SandboxMode::ReadOnly,
-            places: Arc::new(Places::new(app)),
             policy: Arc::new(policy.into()),
             limits: Vec::new(),
             widest_mode: Mode::Yolo,
@@ -71,7 +69,7 @@ impl Gate {
     /// Tells whether an absolute path may reach the model unasked, for what no call carries there.
     pub fn openness(app: &App) -> Result<impl Fn(&Path) -> bool + use<>> {
         let rules = Rules::gather(app, &app.config.layers)?;
-        let screen = Screen::new(Places::new(app).into(), rules.into());
+        let screen = Screen::new(Places::of(app), rules.into());
         Ok(move |path: &Path| screen.is_open(path, path.is_dir()))
     }
 
@@ -109,7 +107,6 @@ impl Gate {
     pub fn moved(&self, app: &Arc<App>) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             app: app.clone(),
-            places: Arc::new(Places::new(app)),
             ..self.clone()
         }))
     }
@@ -154,8 +151,7 @@ impl Gate {
             overrides,
             ..
         } = &*app;
-        let file = paths.config_file().metadata().ok();
-        let stamp = file.map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+        let stamp = Stamp::of(&paths.config_file());
         // A broken file is reported once, and the rules read before it stay.
         if policy.stamp.replace(stamp) == Some(stamp) {
             return Ok(false);
@@ -173,7 +169,7 @@ impl Gate {
     }
 
     fn examine(self: &Arc<Self>, tool: &str, effects: &[Effect]) -> Judge {
-        let screen = Screen::new(self.places.clone(), self.in_force());
+        let screen = Screen::new(Places::of(&self.app), self.in_force());
         Judge::examine(self.clone(), self.mode(), screen, tool, effects)
     }
 
@@ -189,6 +185,6 @@ impl Gate {
     }
 
     fn policy(&self) -> MutexGuard<'_, Policy> {
-        self.policy.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.policy)
     }
 }

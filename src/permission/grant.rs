@@ -44,6 +44,8 @@ pub struct Confinement {
     pub required: bool,
     /// Secrets of the project that it would come across without naming them.
     pub hidden: Vec<PathBuf>,
+    /// `.kimbhoignore` paths that its programs could open. They are hidden where the system can.
+    pub ignored: Vec<PathBuf>,
 }
 
 impl Grant {

@@ -14,8 +14,6 @@ use super::Grant;
 use crate::protocol::Mode;
 use crate::text;
 
-/// How many of the project's entries are looked at to find its secret files, nearest first.
-const MAX_WALKED: usize = 5000;
 const MAX_FILE_BYTES: u64 = 256 << 10;
 /// Anything shorter turns up by chance.
 const SHORTEST: usize = 8;
@@ -59,15 +57,9 @@ impl Mask {
             return mask;
         }
         let places = grant.places();
-        let is_small_file = |path: &Path| {
-            path.metadata()
-                .is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE_BYTES)
-        };
-        for folder in &places.project {
-            for path in places.secrets_beneath(folder, MAX_WALKED) {
-                if is_small_file(&path) && !grant.may_show(&path) {
-                    mask.learn(&path);
-                }
+        for path in places.survey.secrets(places) {
+            if !grant.may_show(&path) {
+                mask.learn(&path);
             }
         }
         mask.values
@@ -77,7 +69,10 @@ impl Mask {
     }
 
     fn learn(&mut self, path: &Path) {
-        let read = |path: &Path| path.is_file().then(|| text::read(path).ok()).flatten();
+        let read = |path: &Path| {
+            let found = path.metadata().ok()?;
+            (found.is_file() && found.len() <= MAX_FILE_BYTES).then(|| text::read(path).ok())?
+        };
         // What was left as the sample has it is no secret, and is likely to be in the code too.
         let samples = SAMPLES.map(|name| read(&path.with_file_name(name)).unwrap_or_default());
         let public: HashSet<&str> = samples.iter().flat_map(|sample| lines(sample)).collect();

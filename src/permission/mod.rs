@@ -7,22 +7,27 @@
 mod finding;
 mod gate;
 mod grant;
+mod ignore_list;
 mod judge;
+mod links;
 mod mask;
 mod places;
 mod rules;
 mod screen;
 mod shell;
+mod survey;
 
 use std::path::PathBuf;
 
 pub use finding::Finding;
 pub use gate::Gate;
 pub use grant::{Confinement, Grant, Pending};
+pub use links::{MAX_PATH_BYTES, follow_links, git_pointer, resolve};
 pub use mask::Mask;
-pub use places::{Places, resolve};
+pub use places::Places;
 pub use rules::{governing_tool, wildcard};
 pub use shell::MAX_COMMAND_BYTES;
+pub use survey::BUILD_OUTPUT;
 
 /// One thing that a call would do. Paths are absolute, and the gate resolves their links.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,16 +1,16 @@
 //! The folders and files that the gate and the sandbox treat specially.
 
-use std::collections::VecDeque;
-use std::fs::{FileType, Metadata};
-use std::path::{Component, Path, PathBuf};
-use std::sync::LazyLock;
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::SystemTime;
 
+use super::ignore_list;
+use super::links::{resolve, resolve_in};
+use super::survey::Survey;
 use crate::app::App;
 use crate::config::{LOCAL_FILE, PROJECT_FILE, main_checkout};
 
-/// As many links as Linux follows in one path.
-const MAX_LINKS: usize = 40;
 /// Where programs keep credentials, from the home folder.
 const CREDENTIALS: &[&str] = &[
     ".aws",
@@ -37,18 +37,8 @@ const CREDENTIALS: &[&str] = &[
     "Library/Keychains",
 ];
 
-/// Large folders that hold other people's files rather than the user's secrets.
-const NOT_WALKED: [&str; 6] = [
-    ".git",
-    ".venv",
-    "__pycache__",
-    "node_modules",
-    "site-packages",
-    "target",
-];
-
 /// What appears in a temporary folder from now on counts as this run's own.
-static STARTED: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
+pub(super) static STARTED: LazyLock<SystemTime> = LazyLock::new(SystemTime::now);
 
 /// Every path here has its links resolved.
 #[derive(Debug)]
@@ -65,11 +55,17 @@ pub struct Places {
     pub settings: Vec<PathBuf>,
     /// Kimbho's store and keys, and other programs' credentials.
     pub private: Vec<PathBuf>,
-    started: SystemTime,
+    pub(super) survey: Survey,
 }
 
 impl Places {
-    pub(super) fn new(app: &App) -> Self {
+    /// They are worked out once, when a call is first judged.
+    pub(super) fn of(app: &App) -> Arc<Self> {
+        let shared = app.shared::<OnceLock<Arc<Self>>>();
+        shared.get_or_init(|| Arc::new(Self::new(app))).clone()
+    }
+
+    fn new(app: &App) -> Self {
         let paths = &app.paths;
         let home = resolve(&paths.home);
         let added = app.overrides.added_folders.iter();
@@ -84,31 +80,28 @@ impl Places {
         let mut shared_temporary = vec![usual, chosen];
         shared_temporary.dedup();
 
-        let own = [paths.config_file(), paths.data.clone(), paths.cache.clone()];
-        let project_settings = [&app.root, main_checkout(&app.root)].map(|root| {
-            [".kimbho", ".kimbhoignore", PROJECT_FILE, LOCAL_FILE].map(|name| root.join(name))
-        });
-        let settings = own.iter().chain([&paths.config]);
-        let settings = settings.chain(project_settings.iter().flatten());
-        let credentials = CREDENTIALS.iter().map(|name| home.join(name));
+        let own = [&paths.config_file(), &paths.data, &paths.cache].map(|path| resolve(path));
+        let mut roots = vec![&*app.root, main_checkout(&app.root)];
+        roots.dedup();
+        let names = [".kimbho", ignore_list::FILE_NAME, PROJECT_FILE, LOCAL_FILE];
+        let of_project = roots
+            .iter()
+            .flat_map(|root| names.map(|name| resolve_in(root, name)));
+        let settings = of_project
+            .chain(own.clone())
+            .chain([resolve(&paths.config)]);
+        let credentials = CREDENTIALS.iter().map(|name| resolve_in(&home, name));
         // A folder in which the user chose to work cannot be out of bounds as a whole.
         let is_apart = |path: &PathBuf| !app.root.starts_with(path);
         Self {
-            settings: settings
-                .map(|path| resolve(path))
-                .filter(is_apart)
-                .collect(),
-            private: credentials
-                .chain(own)
-                .map(|path| resolve(&path))
-                .filter(is_apart)
-                .collect(),
+            settings: settings.filter(is_apart).collect(),
+            private: credentials.chain(own).filter(is_apart).collect(),
             root: app.root.clone(),
             home,
             project,
             shared_temporary,
             temporary,
-            started: *STARTED,
+            survey: Survey::default(),
         }
     }
 
@@ -121,7 +114,7 @@ impl Places {
     /// Whether an entry of a shared temporary folder was there before kimbho started.
     pub fn predates(&self, entry: &Metadata) -> bool {
         let born = entry.created().or_else(|_| entry.modified());
-        !born.is_ok_and(|born| born >= self.started)
+        !born.is_ok_and(|born| born >= *STARTED)
     }
 
     /// The entry of a shared temporary folder that is or holds `path`.
@@ -149,8 +142,11 @@ impl Places {
         };
         let is_worktree =
             |at: usize| is(at, ".kimbho") && is(at + 1, "worktrees") && names.len() > at + 3;
-        let by_name =
-            |at| is(at, ".git") || is(at, ".kimbhoignore") || is(at, ".kimbho") && !is_worktree(at);
+        let by_name = |at| {
+            is(at, ".git")
+                || is(at, ignore_list::FILE_NAME)
+                || is(at, ".kimbho") && !is_worktree(at)
+        };
         let is_setting = |own: &PathBuf| !own.ends_with(".kimbho") && path.starts_with(own);
         (0..names.len()).any(by_name) || self.settings.iter().any(is_setting)
     }
@@ -162,47 +158,10 @@ impl Places {
             || path.starts_with("/proc") && (path.ends_with("environ") || path.ends_with("mem"))
     }
 
-    /// The secret files among the nearest `limit` entries beneath `folder`.
-    pub(super) fn secrets_beneath(&self, folder: &Path, limit: usize) -> Vec<PathBuf> {
-        find_beneath(folder, limit, |path, kind| {
-            !kind.is_dir() && kimbho_index::is_secret_path(self.relative(path))
-        })
-    }
-
     /// `path` from the root, or unchanged outside it.
     pub(super) fn relative<'a>(&self, path: &'a Path) -> &'a Path {
         path.strip_prefix(&self.root).unwrap_or(path)
     }
-}
-
-/// What is wanted among about `limit` entries beneath `folder`, nearest first. A wanted folder is
-/// not entered.
-pub(super) fn find_beneath(
-    folder: &Path,
-    limit: usize,
-    is_wanted: impl Fn(&Path, FileType) -> bool,
-) -> Vec<PathBuf> {
-    let mut found = Vec::new();
-    let mut waiting = VecDeque::from([folder.to_owned()]);
-    let mut walked = 0;
-    while let Some(folder) = waiting.pop_front().filter(|_| walked < limit) {
-        for entry in folder.read_dir().into_iter().flatten().flatten() {
-            walked += 1;
-            let Ok(kind) = entry.file_type() else {
-                continue;
-            };
-            let path = entry.path();
-            if is_wanted(&path, kind) {
-                // Python environments are sometimes called `.env`.
-                if !path.join("pyvenv.cfg").exists() {
-                    found.push(path);
-                }
-            } else if kind.is_dir() && !NOT_WALKED.iter().any(|name| path.ends_with(name)) {
-                waiting.push_back(path);
-            }
-        }
-    }
-    found
 }
 
 /// `Path::starts_with` for clean paths, without parsing either.
@@ -210,30 +169,4 @@ fn holds(folder: &Path, path: &Path) -> bool {
     let [folder, path] = [folder, path].map(|path| path.as_os_str().as_encoded_bytes());
     path.strip_prefix(folder)
         .is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
-}
-
-/// Resolves the links and `..` of an absolute path as the system would, even if its end, or a
-/// link's target, is yet to be made.
-pub fn resolve(path: &Path) -> PathBuf {
-    fn follow(resolved: &mut PathBuf, path: &Path, links: &mut usize) {
-        for component in path.components() {
-            match component {
-                Component::CurDir => {}
-                Component::ParentDir => drop(resolved.pop()),
-                name => {
-                    resolved.push(name);
-                    if *links < MAX_LINKS
-                        && let Ok(target) = resolved.read_link()
-                    {
-                        *links += 1;
-                        resolved.pop();
-                        follow(resolved, &target, links);
-                    }
-                }
-            }
-        }
-    }
-    let mut resolved = PathBuf::new();
-    follow(&mut resolved, path, &mut 0);
-    resolved
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use toml_edit::{Item, Value};
 
-use super::places::resolve;
+use super::links::resolve;
 use crate::app::App;
 use crate::config::permission::{self, Action};
 use crate::config::{self, Layer, Origin, edit, key};

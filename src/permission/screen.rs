@@ -1,46 +1,27 @@
 //! Decides which files are kept from the model: secrets, `.kimbhoignore` paths, and read rules.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::WalkBuilder;
 
-use super::places::{Places, find_beneath};
+use super::ignore_list::IgnoreLists;
 use super::rules::{Rule, Rules};
+use super::{Places, survey};
 use crate::config::permission::Action;
-use crate::text;
 
 /// How many entries are looked at to find what a recursive command must not read.
 const MAX_WALKED: usize = 200_000;
+/// The most paths that are hidden from one command for one cause.
+pub const MAX_HIDDEN: usize = 1000;
 
 /// Serves one call, so that it sees the `.kimbhoignore` files as they are now.
 #[derive(Debug)]
 pub struct Screen {
     pub places: Arc<Places>,
     pub rules: Arc<Rules>,
-    folders: Mutex<HashMap<PathBuf, Arc<Folder>>>,
-}
-
-#[derive(Debug, Default)]
-struct Folder {
-    is_ignored: bool,
-    /// The ignore files that apply in it, outermost first.
-    lists: Vec<Arc<Gitignore>>,
-}
-
-impl Folder {
-    fn ignores(&self, path: &Path, is_folder: bool) -> bool {
-        let mut answers = self
-            .lists
-            .iter()
-            .rev()
-            .map(|list| list.matched(path, is_folder));
-        self.is_ignored
-            || answers
-                .find(|answer| !answer.is_none())
-                .is_some_and(|answer| answer.is_ignore())
-    }
+    lists: IgnoreLists,
 }
 
 impl Screen {
@@ -48,7 +29,7 @@ impl Screen {
         Self {
             places,
             rules,
-            folders: Mutex::default(),
+            lists: IgnoreLists::default(),
         }
     }
 
@@ -63,12 +44,12 @@ impl Screen {
 
     /// Why `path` needs the user's consent to reach the model, unless a rule names it.
     pub fn guard(&self, path: &Path, is_folder: bool) -> Option<&'static str> {
-        let cause = if self.places.is_secret(path) {
-            "may hold secrets"
-        } else if self.is_ignored(path, is_folder) {
-            "is listed in .kimbhoignore"
-        } else {
-            return None;
+        let cause = match self.places.is_secret(path) {
+            true => "may hold secrets",
+            false => self
+                .lists
+                .scope(&self.places, path.parent()?)
+                .cause(path, is_folder)?,
         };
         let names_it = |rule: &Arc<Rule>| {
             let pattern = rule.pattern.as_deref().unwrap_or_default();
@@ -89,53 +70,51 @@ impl Screen {
         !self.read_rule(path).is_some_and(bars) && self.guard(path, is_folder).is_none()
     }
 
-    /// What is not open beneath `folder`, nearest first.
+    /// What is not open beneath `folder`, nearest first. A closed folder is not entered.
     pub fn closed_beneath(&self, folder: &Path) -> Vec<PathBuf> {
-        find_beneath(folder, MAX_WALKED, |path, kind| {
-            !kind.is_symlink() && !self.is_open(path, kind.is_dir())
-        })
-    }
-
-    fn is_ignored(&self, path: &Path, is_folder: bool) -> bool {
-        path.parent()
-            .is_some_and(|parent| self.folder(parent).ignores(path, is_folder))
-    }
-
-    fn folder(&self, path: &Path) -> Arc<Folder> {
-        let mut known = self.folders.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(folder) = known.get(path) {
-            return folder.clone();
+        let (mut found, mut walked) = (Vec::new(), 0);
+        let mut waiting = VecDeque::from([folder.to_owned()]);
+        while let Some(folder) = waiting.pop_front().filter(|_| walked < MAX_WALKED) {
+            for entry in folder.read_dir().into_iter().flatten().flatten() {
+                walked += 1;
+                let (path, Ok(kind)) = (entry.path(), entry.file_type()) else {
+                    continue;
+                };
+                if !kind.is_symlink() && !self.is_open(&path, kind.is_dir()) {
+                    found.extend((!survey::is_python_environment(&path)).then_some(path));
+                } else if kind.is_dir() && survey::is_walked(&path) {
+                    waiting.push_back(path);
+                }
+            }
         }
-        let is_new = |folder: &&Path| !known.contains_key(*folder) && self.places.is_inside(folder);
-        let new: Vec<&Path> = path.ancestors().take_while(is_new).collect();
-        let above = path
-            .ancestors()
-            .nth(new.len())
-            .and_then(|above| known.get(above));
-        let mut folder = above.cloned().unwrap_or_default();
-        for path in new.into_iter().rev() {
-            let lists = folder
-                .lists
-                .iter()
-                .cloned()
-                .chain(read_list(path))
-                .collect();
-            folder = Arc::new(Folder {
-                is_ignored: folder.ignores(path, true),
-                lists,
-            });
-            known.insert(path.to_owned(), folder.clone());
-        }
-        folder
+        found
     }
-}
 
-fn read_list(folder: &Path) -> Option<Arc<Gitignore>> {
-    let file = Some(folder.join(".kimbhoignore")).filter(|file| file.is_file())?;
-    let mut builder = GitignoreBuilder::new(folder);
-    for line in text::read(&file).ok()?.lines() {
-        // As in git, a line that is no pattern matches nothing and the others still count.
-        let _ = builder.add_line(None, line);
+    /// The `.kimbhoignore` paths to hide from a program that runs in `cwd`, nearest first.
+    ///
+    /// Git would take the files of a hidden folder for deleted, whereas it refuses a hidden file.
+    /// So a folder is hidden file by file, while there is room for that.
+    pub fn ignored_paths(&self, cwd: &Path) -> Vec<PathBuf> {
+        let mut outermost = self.places.survey.ignored(&self.places);
+        outermost.truncate(MAX_HIDDEN);
+        let mut room = MAX_HIDDEN - outermost.len();
+        let mut paths = Vec::new();
+        for path in outermost {
+            if !path.is_dir() {
+                paths.push(path);
+                continue;
+            }
+            let walk = WalkBuilder::new(&path).standard_filters(false).build();
+            let mut inside: Vec<_> = walk.flatten().take(room + 1).collect();
+            if inside.len() <= room {
+                inside.retain(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+                room -= inside.len();
+                paths.extend(inside.into_iter().map(ignore::DirEntry::into_path));
+            } else if !cwd.starts_with(&path) && !self.places.temporary.starts_with(&path) {
+                paths.push(path);
+            }
+        }
+        paths.retain(|path| self.guard(path, path.is_dir()).is_some());
+        paths
     }
-    builder.build().ok().map(Arc::new)
 }

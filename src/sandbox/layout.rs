@@ -8,8 +8,7 @@ use std::time::SystemTime;
 
 use crate::app::App;
 use crate::error::{Error, Explain, Result};
-use crate::permission::{Places, resolve};
-use crate::text;
+use crate::permission::{Places, git_pointer, resolve};
 
 /// With more folders of other programs than this, a temporary folder is not shared at all.
 const MAX_FOREIGN_FOLDERS: usize = 4000;
@@ -74,6 +73,15 @@ impl Right {
     }
 }
 
+/// What sets the layout of one command apart from another's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Demand {
+    /// Whether the project is writable.
+    pub writes: bool,
+    /// Paths of the project, with their links resolved.
+    pub hidden: Vec<PathBuf>,
+}
+
 /// Everything is read-only, unless the nearest entry at or above it says otherwise.
 #[derive(Debug, Default)]
 pub struct Layout {
@@ -87,11 +95,11 @@ pub struct Layout {
 type Identity = Option<(u64, Option<SystemTime>)>;
 
 impl Layout {
-    /// Also makes the folders that commands need to write to. The project is writable if `writes`.
-    pub fn new(app: &App, places: &Places, writes: bool) -> Result<Self> {
+    /// Also makes the folders that commands need to write to.
+    pub fn new(app: &App, places: &Places, demand: &Demand) -> Result<Self> {
         let mut layout = Self::default();
         make_temporary(&places.temporary)?;
-        if writes {
+        if demand.writes {
             places
                 .shared_temporary
                 .iter()
@@ -118,6 +126,11 @@ impl Layout {
             .iter()
             .for_each(|path| layout.set(path, Right::Hidden));
         layout.tidy();
+        // These need no pinned folders: they stay hidden wherever a command moves them.
+        for path in &demand.hidden {
+            layout.watched.push((path.clone(), identity(path)));
+            layout.entries.insert(path.clone(), Right::Hidden);
+        }
         Ok(layout)
     }
 
@@ -184,17 +197,11 @@ impl Layout {
             return self.guard_repository(&entry);
         }
         self.set(&entry, Right::Read);
-        let follow = |base: &Path, file: &Path| {
-            let line = file.is_file().then(|| text::read(file).ok())??;
-            Some(resolve(
-                &base.join(line.trim().trim_start_matches("gitdir: ")),
-            ))
-        };
-        let Some(own) = follow(folder, &entry) else {
+        let Some(own) = git_pointer(&entry) else {
             return;
         };
         // A stranger's `.git` file may point anywhere, so the repository must vouch for it.
-        let is_worktree = follow(&own, &own.join("gitdir")).is_some_and(|back| back == entry);
+        let is_worktree = git_pointer(&own.join("gitdir")).is_some_and(|back| back == entry);
         let common = own
             .parent()
             .filter(|all| is_worktree && all.ends_with("worktrees"))

@@ -14,18 +14,24 @@ mod watchdog;
 use std::ffi::OsString;
 use std::net::TcpStream;
 use std::process::Command;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub use self::launcher::Launcher;
-use self::platform::Jail;
+use self::layout::{Demand, Layout};
+use self::platform::{Cell, Jail};
 pub use self::process::{Finished, Process};
 pub use self::watchdog::Group;
 use crate::app::App;
 use crate::error::{Error, Explain, Result};
-use crate::permission::{Grant, MAX_COMMAND_BYTES};
+use crate::permission::{Grant, MAX_COMMAND_BYTES, Places};
+use crate::sync::lock;
 
+/// How many layouts are kept ready.
+const MAX_READY: usize = 6;
 /// What programs print when a write or a read is stopped, in lower case.
-const FILE_SYMPTOMS: [&str; 6] = [
+const FILE_SYMPTOMS: [&str; 8] = [
+    "unsupported file type",
+    "can only add regular files",
     "read-only file system",
     "permission denied",
     "operation not permitted",
@@ -64,7 +70,32 @@ const WAY_OUT: &str =
 #[derive(Debug)]
 pub struct Sandbox {
     app: Arc<App>,
-    jail: Arc<Mutex<Jail>>,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    jail: Jail,
+    /// The one that was used last comes first.
+    ready: Vec<(Demand, Layout, Arc<Cell>)>,
+}
+
+impl State {
+    fn cell(&mut self, app: &App, places: &Places, demand: Demand) -> Result<Arc<Cell>> {
+        let kept = self.ready.extract_if(.., |(met, ..)| *met == demand).next();
+        // Replacing a file from outside, as `git config` does, takes it from under its mount.
+        let (layout, cell) = match kept.filter(|(_, layout, _)| layout.is_current()) {
+            Some((_, layout, cell)) => (layout, cell),
+            None => {
+                let layout = Layout::new(app, places, &demand)?;
+                let cell = Arc::new(self.jail.prepare(&layout)?);
+                (layout, cell)
+            }
+        };
+        self.ready.insert(0, (demand, layout, cell.clone()));
+        self.ready.truncate(MAX_READY);
+        Ok(cell)
+    }
 }
 
 impl Sandbox {
@@ -72,14 +103,17 @@ impl Sandbox {
     pub fn new(app: &Arc<App>) -> Self {
         Self {
             app: app.clone(),
-            jail: app.shared(),
+            state: app.shared(),
         }
     }
 
     /// Keeps the servers of `earlier` in reach once the settings have been read again.
     pub fn take_network_of(&self, earlier: &Self) {
-        let successor = earlier.jail().successor();
-        *self.jail() = successor;
+        let jail = lock(&earlier.state).jail.clone();
+        *lock(&self.state) = State {
+            jail,
+            ready: Vec::new(),
+        };
     }
 
     /// A ready `bash -c COMMAND` in the working folder, confined as `grant` says. The caller adds
@@ -89,17 +123,36 @@ impl Sandbox {
             return shell(&self.app, command);
         };
         let (program, arguments) = invocation(&self.app, command)?;
-        let confined = self
-            .jail()
-            .confine(&program, &self.app, grant.places(), confinement);
-        let Some(mut confined) = confined.explain("cannot set up the sandbox")? else {
-            if confinement.required {
-                return Err(Error::new("the command was not run: it is approved only inside a sandbox, and this system offers none")
-                    .hint(format!("{WAY_OUT}; or the user can set sandbox_mode = \"off\"")));
-            }
-            refuse_exposure(&confinement.hidden)?;
-            return shell(&self.app, command);
+        let mut state = lock(&self.state);
+        let mut hidden = confinement.hidden.clone();
+        if state.jail.can_hide() {
+            hidden.extend_from_slice(&confinement.ignored);
+        } else if let Some(path) = hidden.first() {
+            let path = path.display();
+            return Err(Error::new(format!(
+                "the command was not run: it could read {path}, which this system cannot hide"
+            ))
+            .hint("name the files to read, or use the tools that search"));
+        }
+        if state.jail.describe().is_none() {
+            return match confinement.required {
+                true => Err(Error::new(
+                    "not run: it is approved only in a sandbox, and this system offers none",
+                )
+                .hint(format!(
+                    "the user can set sandbox_mode = \"off\", as is usual in a container. {WAY_OUT}"
+                ))),
+                false => shell(&self.app, command),
+            };
+        }
+        let demand = Demand {
+            writes: confinement.writes,
+            hidden,
         };
+        let cell = state.cell(&self.app, grant.places(), demand);
+        let mut confined = cell
+            .explain("cannot set up the sandbox")?
+            .command(&program, confinement.network);
         confined
             .args(arguments)
             .current_dir(&self.app.cwd)
@@ -116,7 +169,7 @@ impl Sandbox {
     /// Where to start a [`Self::command`], so that it cannot signal processes outside the sandbox.
     pub fn launcher(&self, grant: &Grant) -> Result<Launcher> {
         match grant.confinement() {
-            Some(confinement) => Jail::launcher(confinement),
+            Some(_) => Jail::launcher(),
             None => Ok(Launcher::default()),
         }
     }
@@ -141,6 +194,9 @@ impl Sandbox {
                 (!confinement.hidden.is_empty())
                     .then_some("Secret and .kimbhoignore files are hidden from it."),
             );
+            limits.extend((!confinement.ignored.is_empty()).then_some(
+                "What .kimbhoignore lists is hidden from it, so git works only in a command of its own.",
+            ));
         }
         if !confinement.network && (shows(&NETWORK_SYMPTOMS) || output.contains("not permitted")) {
             limits.push("It has no network, and cannot reach servers that were started outside the sandbox.");
@@ -156,16 +212,12 @@ impl Sandbox {
     /// Connects to a server that listens on loopback inside the sandbox's own network. None if there
     /// is no such server; one may then still listen on the host.
     pub fn connect(&self, port: u16) -> Option<TcpStream> {
-        self.jail().connect(port)
+        lock(&self.state).jail.connect(port)
     }
 
     /// The means of confinement that this system offers, if any.
     pub fn describe(&self) -> Option<&'static str> {
-        self.jail().describe()
-    }
-
-    fn jail(&self) -> MutexGuard<'_, Jail> {
-        self.jail.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state).jail.describe()
     }
 }
 
@@ -206,13 +258,11 @@ fn invocation(app: &App, command: &str) -> Result<(OsString, Vec<String>)> {
     Ok((program, [arguments, &[command.into()]].concat()))
 }
 
-/// Fails if there are files to hide, where that cannot be done.
-fn refuse_exposure(hidden: &[std::path::PathBuf]) -> Result<()> {
-    hidden.first().map_or(Ok(()), |path| {
-        Err(Error::new(format!(
-            "the command was not run: it could read {}, which this system cannot hide",
-            path.display()
-        ))
-        .hint("name the files to read, or use the tools that search"))
-    })
+/// Keeps the model providers' keys from `command`, but for any that it sets by name.
+pub fn withhold_keys(app: &App, command: &mut Command) {
+    for name in crate::provider::key_variables(app) {
+        if command.get_envs().all(|(set, _)| set != name.as_str()) {
+            command.env_remove(name);
+        }
+    }
 }

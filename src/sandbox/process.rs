@@ -42,11 +42,7 @@ impl Finished {
 impl Process {
     /// A key that `command` sets by name is kept.
     pub fn start(app: &App, mut command: Command) -> Result<Self> {
-        for name in crate::provider::key_variables(app) {
-            if command.get_envs().all(|(set, _)| set != name.as_str()) {
-                command.env_remove(name);
-            }
-        }
+        super::withhold_keys(app, &mut command);
         command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -4,12 +4,11 @@ use std::ffi::{OsStr, OsString};
 use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
 
 use super::Launcher;
 use super::layout::{Layout, Right};
-use crate::app::App;
 use crate::error::Result;
-use crate::permission::{Confinement, Places};
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
 const BASE: &str = r#"(version 1)
@@ -22,18 +21,19 @@ const BASE: &str = r#"(version 1)
 const NETWORK: &str = r#"(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
 "#;
 
+/// What this system offers.
+#[derive(Clone, Debug, Default)]
+pub struct Jail {}
+
+/// One layout, as a part of a profile.
 #[derive(Debug, Default)]
-pub struct Jail {
-    /// For commands that only read, and for those that write.
-    layouts: [Option<Layout>; 2],
+pub struct Cell {
+    rules: String,
+    /// The arguments that define the paths. As parameters, they need no quoting.
+    parameters: Vec<OsString>,
 }
 
 impl Jail {
-    /// One with no layout yet.
-    pub fn successor(&self) -> Self {
-        Self::default()
-    }
-
     pub fn describe(&mut self) -> Option<&'static str> {
         Path::new(PROGRAM).exists().then_some("Seatbelt")
     }
@@ -44,48 +44,47 @@ impl Jail {
     }
 
     /// Signals are not confined here.
-    pub fn launcher(_confinement: &Confinement) -> Result<Launcher> {
+    pub fn launcher() -> Result<Launcher> {
         Ok(Launcher::default())
     }
 
-    /// A command that runs `program` in confinement; none if this system has no sandbox.
-    pub fn confine(
-        &mut self,
-        program: &OsStr,
-        app: &App,
-        places: &Places,
-        confinement: &Confinement,
-    ) -> Result<Option<Command>> {
-        if self.describe().is_none() {
-            return Ok(None);
-        }
-        let slot = &mut self.layouts[usize::from(confinement.writes)];
-        let layout = match slot.take().filter(Layout::is_current) {
-            Some(layout) => slot.insert(layout),
-            None => slot.insert(Layout::new(app, places, confinement.writes)?),
-        };
-        let mut command = Command::new(PROGRAM);
-        let mut profile = [BASE, if confinement.network { NETWORK } else { "" }].concat();
-        let hidden = confinement.hidden.iter().map(|path| (path, &Right::Hidden));
-        for (number, (path, right)) in layout.entries.iter().chain(hidden).enumerate() {
-            // As parameters, paths need no quoting.
+    /// Whether paths inside the project can be hidden.
+    pub fn can_hide(&mut self) -> bool {
+        self.describe().is_some()
+    }
+
+    pub fn prepare(&mut self, layout: &Layout) -> Result<Cell> {
+        let mut cell = Cell::default();
+        for (number, (path, right)) in layout.entries.iter().enumerate() {
             let mut parameter = OsString::from(format!("-DP{number}="));
             parameter.push(path);
-            command.arg(parameter);
+            cell.parameters.push(parameter);
             let place = format!("(param \"P{number}\")");
             if right.writes() {
-                profile += &format!(
+                cell.rules += &format!(
                     "(allow file-write* (subpath {place}))\n(deny file-write-unlink (literal {place}))\n"
                 );
             }
-            profile += &match right {
+            cell.rules += &match right {
                 Right::Write => format!("(allow network-outbound (subpath {place}))\n"),
                 Right::Share => String::new(),
                 Right::Read => format!("(deny file-write* (subpath {place}))\n"),
                 Right::Hidden => format!("(deny file-read-data file-write* (subpath {place}))\n"),
             };
         }
-        command.args(["-p", &profile, "--"]).arg(program);
-        Ok(Some(command))
+        Ok(cell)
+    }
+}
+
+impl Cell {
+    /// A command that runs `program` in here.
+    pub fn command(self: Arc<Self>, program: &OsStr, network: bool) -> Command {
+        let profile = [BASE, if network { NETWORK } else { "" }, &self.rules].concat();
+        let mut command = Command::new(PROGRAM);
+        command
+            .args(&self.parameters)
+            .args(["-p", &profile, "--"])
+            .arg(program);
+        command
     }
 }

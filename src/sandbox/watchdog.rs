@@ -9,6 +9,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal};
 
@@ -16,6 +17,8 @@ use super::Launcher;
 use crate::detached;
 use crate::sync::lock;
 
+/// How often processes that outlive their command are looked for.
+const ORPHAN_CHECK: Duration = Duration::from_millis(250);
 /// A line `+ID` adds a command; any other line replaces the list.
 const SCRIPT: &str = r#"
 trap '' HUP INT TERM
@@ -129,8 +132,15 @@ impl Group {
         }
     }
 
+    /// Waits until no process is left, and stops watching.
+    pub async fn release(self) {
+        while !self.release_if_empty() {
+            tokio::time::sleep(ORPHAN_CHECK).await;
+        }
+    }
+
     /// Stops watching if no process is left, since the id may then go to a stranger. Says whether it did.
-    pub fn release_if_empty(self) -> bool {
+    pub(super) fn release_if_empty(self) -> bool {
         if rustix::process::test_kill_process_group(self.0).is_ok() {
             return false;
         }

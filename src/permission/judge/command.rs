@@ -9,12 +9,13 @@ use crate::config::permission::Action;
 use crate::permission::Finding;
 use crate::permission::finding::Ground;
 use crate::permission::rules::Rule;
+use crate::permission::screen::MAX_HIDDEN;
 use crate::permission::shell::{self, Access, Operand, Role, Script, Step, UNKNOWN};
 use crate::protocol::Mode;
 use crate::text;
 
-/// The most paths that are hidden from one command. With more, it asks.
-const MAX_HIDDEN: usize = 1000;
+/// Programs that need to see every file, and pass on no content that is not judged or masked.
+const DISCREET: [&str; 7] = ["chmod", "git", "mkdir", "mv", "rm", "rmdir", "touch"];
 /// The longest command that is offered as a pattern, or shown whole in a reason.
 const MAX_PATTERN: usize = 200;
 
@@ -43,6 +44,11 @@ impl Judge {
                 .trim()
                 .is_empty();
         for step in &script.steps {
+            let is_discreet = step
+                .words
+                .first()
+                .is_some_and(|name| DISCREET.contains(&&**name));
+            self.runs_programs |= step.role == Role::Acts && !is_discreet;
             self.step(step);
         }
         if let Some(cause) = script.unreadable {
@@ -154,13 +160,7 @@ impl Judge {
     fn doubt(&mut self, subject: &str, may_match: impl Fn(&Rule) -> bool) {
         let rule = self.rule(|rule| rule.covers(&self.tool) && may_match(rule));
         if let Some(rule) = rule.filter(|rule| rule.action == Action::Deny) {
-            let (subject, offers) = (subject.to_owned(), Vec::new());
-            self.record(Finding {
-                action: Action::Ask,
-                subject,
-                ground: Ground::Doubt(rule),
-                offers,
-            });
+            self.record(Finding::new(Action::Ask, subject, Ground::Doubt(rule)));
         }
     }
 

@@ -3,7 +3,9 @@
 mod command;
 mod path;
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::mem::discriminant;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,7 +14,7 @@ use super::finding::Ground;
 use super::grant::Reading;
 use super::rules::{Always, Rule};
 use super::screen::Screen;
-use super::{Confinement, Effect, Finding, Gate, Grant, Pending, Verdict};
+use super::{Confinement, Effect, Finding, Gate, Grant, MAX_PATH_BYTES, Pending, Verdict};
 use crate::config::Origin;
 use crate::config::permission::{Action, SandboxMode};
 use crate::protocol::Mode;
@@ -33,6 +35,8 @@ pub struct Judge {
     /// Whether a rule allows one of its commands.
     relies_on_rule: bool,
     changes_nothing: bool,
+    /// Whether it starts a program that may print files which the command does not name.
+    runs_programs: bool,
     hidden: Vec<PathBuf>,
 }
 
@@ -70,6 +74,7 @@ impl Judge {
             relies_on_auto: false,
             relies_on_rule: false,
             changes_nothing: false,
+            runs_programs: false,
             hidden: Vec::new(),
         };
         if effects.is_empty() || judge.screen.rules.denies_wholly(&judge.tool).is_some() {
@@ -77,6 +82,11 @@ impl Judge {
         }
         for effect in effects {
             match effect {
+                Effect::Read(path) | Effect::Write(path)
+                    if path.as_os_str().len() > MAX_PATH_BYTES =>
+                {
+                    judge.record(Finding::new(Action::Deny, "the path", Ground::PathTooLong))
+                }
                 Effect::Read(path) => judge.tool_reads(path),
                 Effect::Write(path) => judge.tool_writes(path),
                 Effect::Run(command) => judge.command(command),
@@ -85,18 +95,21 @@ impl Judge {
                 Effect::Unknown => judge.whole_tool(false),
             }
         }
-        let mut seen = HashSet::new();
-        judge.findings.retain(|finding| {
-            seen.insert((
-                finding.action as u8,
-                std::mem::discriminant(&finding.ground),
-                finding.subject.clone(),
-            ))
+        judge.tidy();
+        judge
+    }
+
+    /// Sorts the findings, and drops those that add nothing.
+    fn tidy(&mut self) {
+        let is_harmless = |finding: &Finding| matches!(finding.ground, Ground::Harmless);
+        self.findings
+            .sort_by_key(|finding| (Reverse(finding.action), is_harmless(finding)));
+        let (mut subjects, mut seen) = (HashSet::new(), HashSet::new());
+        self.findings.retain(|finding| {
+            let (subject, ground) = (&finding.subject, discriminant(&finding.ground));
+            (subjects.insert(subject.clone()) || !is_harmless(finding))
+                && seen.insert((finding.action as u8, ground, subject.clone()))
         });
-        judge
-            .findings
-            .sort_by_key(|finding| std::cmp::Reverse(finding.action));
-        judge
     }
 
     /// Strictest first.
@@ -126,6 +139,10 @@ impl Judge {
             network: has_network && !(app.overrides.sandbox || is_read_only),
             required: only_auto || app.overrides.sandbox,
             hidden: self.hidden,
+            ignored: match only_auto && self.runs_programs {
+                true => self.screen.ignored_paths(&app.cwd),
+                false => Vec::new(),
+            },
         });
         let grant = Grant {
             gate: self.gate,
@@ -221,13 +238,7 @@ impl Judge {
     /// Denies a change in read-only mode, and says whether it did.
     fn rejects_change(&mut self, subject: &str) -> bool {
         if self.gate.is_read_only {
-            let (subject, offers) = (subject.to_owned(), Vec::new());
-            self.record(Finding {
-                action: Action::Deny,
-                subject,
-                ground: Ground::ReadOnly,
-                offers,
-            });
+            self.record(Finding::new(Action::Deny, subject, Ground::ReadOnly));
         }
         self.gate.is_read_only
     }

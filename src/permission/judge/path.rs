@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Case, Judge, offers};
 use crate::config::permission::{Action, EXTERNAL};
 use crate::permission::grant::Reading;
-use crate::permission::places::resolve;
+use crate::permission::links::resolve;
 use crate::permission::rules::Rule;
 use crate::protocol::Mode;
 

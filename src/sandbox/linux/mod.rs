@@ -18,17 +18,15 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rustix::thread::CapabilitySet;
 
-use self::mounts::Mount;
 use self::namespace::Namespaces;
 use super::Launcher;
 use super::layout::Layout;
-use crate::app::App;
 use crate::error::Result;
-use crate::permission::{Confinement, Places};
+use crate::sync::lock;
 
 /// What root keeps: enough to work on the project's files and run servers as it does outside.
 const KEPT: CapabilitySet = CapabilitySet::CHOWN
@@ -39,18 +37,16 @@ const KEPT: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::SETUID)
     .union(CapabilitySet::NET_BIND_SERVICE);
 
-#[derive(Debug, Default)]
+/// What this system offers. Its clones share their network.
+#[derive(Clone, Debug, Default)]
 pub struct Jail {
     /// Unset until they are tried; then none if they are forbidden.
     namespaces: Option<Option<Arc<Namespaces>>>,
-    /// For commands that only read, and for those that write.
-    cells: [Option<Arc<Cell>>; 2],
 }
 
 /// One layout, ready to be entered.
 #[derive(Debug)]
-struct Cell {
-    layout: Layout,
+pub struct Cell {
     /// The session's namespaces, and the mount namespace that shows this layout.
     namespaces: Option<(Arc<Namespaces>, OwnedFd)>,
     ruleset: Option<OwnedFd>,
@@ -59,14 +55,6 @@ struct Cell {
 }
 
 impl Jail {
-    /// One with the same network, and no layout yet.
-    pub fn successor(&self) -> Self {
-        Self {
-            namespaces: self.namespaces.clone(),
-            ..Self::default()
-        }
-    }
-
     pub fn describe(&mut self) -> Option<&'static str> {
         match self.namespaces() {
             Some(_) => Some("Linux namespaces"),
@@ -75,60 +63,33 @@ impl Jail {
         }
     }
 
-    /// A command that runs `program` in confinement; none if this system has no sandbox.
-    pub fn confine(
-        &mut self,
-        program: &OsStr,
-        app: &App,
-        places: &Places,
-        confinement: &Confinement,
-    ) -> Result<Option<Command>> {
-        if self.describe().is_none() {
-            return Ok(None);
-        }
-        let namespaces = self.namespaces();
-        if namespaces.is_none() {
-            super::refuse_exposure(&confinement.hidden)?;
-        }
-        // Replacing a file from outside, as `git config` does, takes it from under its mount.
-        let slot = &mut self.cells[usize::from(confinement.writes)];
-        let cell = match slot.take().filter(|cell| cell.layout.is_current()) {
-            Some(cell) => cell,
-            None => Arc::new(Cell::new(
-                Layout::new(app, places, confinement.writes)?,
-                namespaces,
-            )?),
-        };
-        *slot = Some(cell.clone());
+    /// Whether paths inside the project can be hidden.
+    pub fn can_hide(&mut self) -> bool {
+        self.namespaces().is_some()
+    }
 
-        let hidden: Vec<Mount> = confinement
-            .hidden
-            .iter()
-            .map(|path| Mount::hide(path))
-            .collect::<io::Result<_>>()?;
-        // Under Landlock nothing can be mounted, so a command that hides files restricts itself.
-        let signals = match hidden.is_empty() {
-            true => None,
-            false => ruleset::signals()?,
+    pub fn prepare(&mut self, layout: &Layout) -> Result<Cell> {
+        let Some(namespaces) = self.namespaces() else {
+            let unix = ruleset::guards_sockets();
+            return Ok(Cell {
+                ruleset: ruleset::floor(layout)?,
+                filters: [filter::build(false, unix)?, filter::build(true, unix)?],
+                namespaces: None,
+            });
         };
-        let network = confinement.network;
-        let enter = move || {
-            cell.enter(network, &hidden)?;
-            signals.as_ref().map_or(Ok(()), ruleset::enforce)
-        };
-        let mut command = Command::new(program);
-        // SAFETY: `enter` neither allocates nor takes a lock.
-        unsafe { command.pre_exec(enter) };
-        Ok(Some(command))
+        let view = namespaces.view(mounts::plan(layout)?)?;
+        let filter = filter::build(true, true)?;
+        Ok(Cell {
+            ruleset: ruleset::sockets(layout)?,
+            filters: [filter.clone(), filter],
+            namespaces: Some((namespaces, view)),
+        })
     }
 
     /// There is one for the process, so that a session which has moved can stop its earlier servers.
-    pub fn launcher(confinement: &Confinement) -> Result<Launcher> {
+    pub fn launcher() -> Result<Launcher> {
         static SHARED: Mutex<Option<Launcher>> = Mutex::new(None);
-        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-        if !confinement.hidden.is_empty() {
-            return Ok(Launcher::default());
-        }
+        let mut shared = lock(&SHARED);
         if shared.is_none()
             && let Some(signals) = ruleset::signals()?
         {
@@ -159,30 +120,18 @@ impl Jail {
 }
 
 impl Cell {
-    fn new(layout: Layout, namespaces: Option<Arc<Namespaces>>) -> Result<Self> {
-        let Some(namespaces) = namespaces else {
-            let unix = ruleset::guards_sockets();
-            return Ok(Self {
-                ruleset: ruleset::floor(&layout)?,
-                filters: [filter::build(false, unix)?, filter::build(true, unix)?],
-                namespaces: None,
-                layout,
-            });
-        };
-        let view = namespaces.view(mounts::plan(&layout)?)?;
-        let filter = filter::build(true, true)?;
-        Ok(Self {
-            ruleset: ruleset::sockets(&layout)?,
-            filters: [filter.clone(), filter],
-            namespaces: Some((namespaces, view)),
-            layout,
-        })
+    /// A command that runs `program` in here.
+    pub fn command(self: Arc<Self>, program: &OsStr, network: bool) -> Command {
+        let mut command = Command::new(program);
+        // SAFETY: `enter` neither allocates nor takes a lock.
+        unsafe { command.pre_exec(move || self.enter(network)) };
+        command
     }
 
     /// Confines the calling process, which is about to `exec`.
-    fn enter(&self, network: bool, hidden: &[Mount]) -> io::Result<()> {
+    fn enter(&self, network: bool) -> io::Result<()> {
         if let Some((namespaces, view)) = &self.namespaces {
-            namespaces.join(view, network, hidden)?;
+            namespaces.join(view, network)?;
         }
         // SAFETY: the call takes no pointer, and only marks descriptors to be closed by `exec`.
         checked(unsafe {

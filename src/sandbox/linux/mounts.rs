@@ -107,7 +107,7 @@ impl Mount {
         })
     }
 
-    pub fn hide(path: &Path) -> io::Result<Self> {
+    fn hide(path: &Path) -> io::Result<Self> {
         Self::new(
             path,
             if path.is_dir() {

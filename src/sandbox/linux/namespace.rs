@@ -130,8 +130,8 @@ impl Namespaces {
         Ok(socket.into())
     }
 
-    /// Moves the calling process in. With `own` mounts it gets a copy of the view to itself.
-    pub fn join(&self, view: &OwnedFd, host_network: bool, own: &[Mount]) -> io::Result<()> {
+    /// Moves the calling process in.
+    pub fn join(&self, view: &OwnedFd, host_network: bool) -> io::Result<()> {
         // Entering a mount namespace resets the working folder.
         let mut folder = [0; libc::PATH_MAX as usize];
         // SAFETY: the call writes at most the given length.
@@ -141,10 +141,6 @@ impl Namespaces {
         enter(&self.mark)?;
         if !host_network {
             enter(&self.network)?;
-        }
-        if !own.is_empty() {
-            unshare(UnshareFlags::NEWNS)?;
-            own.iter().try_for_each(Mount::apply)?;
         }
         Ok(rustix::process::chdir(
             CStr::from_bytes_until_nul(&folder).unwrap_or_default(),

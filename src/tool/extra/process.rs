@@ -11,7 +11,7 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::process::Child;
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::Extra;
 use crate::error::{Error, Result};
@@ -32,8 +32,6 @@ const LOG_BYTES: usize = 1 << 20;
 const FIRST_LOOK: Duration = Duration::from_secs(1);
 const DEFAULT_SECONDS: f64 = 60.0;
 const MAX_SECONDS: f64 = 600.0;
-/// How often children that outlive their shell are looked for.
-const ORPHAN_CHECK: Duration = Duration::from_millis(250);
 
 static PROCESSES: Mutex<Vec<Arc<Process>>> = Mutex::new(Vec::new());
 
@@ -175,9 +173,7 @@ impl Process {
         };
         let ending = async {
             let status = child.wait().await;
-            while !self.group.release_if_empty() {
-                sleep(ORPHAN_CHECK).await;
-            }
+            self.group.release().await;
             status.ok().and_then(shell::failure)
         };
         tokio::pin!(reading, ending);

@@ -1,7 +1,12 @@
 //! Secrets that a command comes across do not reach the model.
 
+use std::time::SystemTime;
+
+use kimbho::permission::Verdict;
+use kimbho::stamp::Stamp;
+
 use super::{Turn, bash, gate, judge_command, word};
-use crate::support::home::Home;
+use crate::support::home::{Home, wait_until};
 
 const SECRETS: &str = "\u{feff}API_KEY=hush-0123\r\nexport DATABASE=\"pg://me:hush-4567@host/db\" # main\r\n\
     PLAIN=hushed\r\nDB_PASSWORD=postgres\r\nPORT=3000\r\nTOKEN=hushhushhush\r\nKEY_FILE=certs/site\r\n";
@@ -14,8 +19,8 @@ fn a_script_can_load_secrets_but_not_pass_them_on() {
     let script = "cat apps/web/.env; grep -n PLAIN apps/web/.env
         echo 'postgres refused hush-4567, {\"key\":\"hush-0123\"}' hushhushhush certs/site; seq 9000";
     home.write("show.sh", script);
-    let calls = [bash("sh show.sh")];
-    let turn = Turn::of(&home, "", &["--auto"], &calls);
+    let (calls, allowed) = ([bash("sh show.sh")], ["--allowed-tools", "bash"]);
+    let turn = Turn::of(&home, "", &allowed, &calls);
     turn.never_told("hush")
         .told(0, "API_KEY=[hidden]")
         .told(0, "PORT=3000")
@@ -24,12 +29,12 @@ fn a_script_can_load_secrets_but_not_pass_them_on() {
     turn.run.success();
 
     let input = serde_json::json!({"command": "sh show.sh", "wait_for": "9000\n"});
-    Turn::of(&home, "", &["--auto"], &[("process_start", input)])
+    Turn::of(&home, "", &allowed, &[("process_start", input)])
         .never_told("hush")
         .told(0, "API_KEY=[hidden]");
 
     let named = "permission.read.'apps/web/.env' = 'allow'";
-    Turn::of(&home, named, &["--auto"], &calls).told(0, "API_KEY=hush");
+    Turn::of(&home, named, &allowed, &calls).told(0, "API_KEY=hush");
     Turn::of(&home, "", &["--yolo"], &calls).told(0, "API_KEY=hush");
 }
 
@@ -62,4 +67,42 @@ fn a_command_may_make_a_secret_file_but_asks_to_replace_one() {
     assert_eq!(verdicts(), ["allow"; 3]);
     home.write(".env", SECRETS);
     assert_eq!(verdicts(), ["ask"; 3]);
+}
+
+#[test]
+fn what_is_hidden_from_scripts_follows_the_lists_and_the_files() {
+    let home = Home::with_files(&[("a/b/one", ""), ("a/b/two", ""), ("dist/one", "")]);
+    let gate = gate(&home, "approval_mode = 'auto'");
+    let hidden = |command: &str| {
+        let Verdict::Allow(grant) = judge_command(&gate, command) else {
+            panic!("auto must approve")
+        };
+        let ignored = grant.confinement().unwrap().ignored.iter();
+        let mut paths: Vec<_> = ignored
+            .map(|path| path.strip_prefix(&home.project).unwrap().to_str().unwrap())
+            .collect();
+        paths.sort();
+        paths.join(" ")
+    };
+    let is_settled = |path: &str| {
+        Stamp::of(&home.project.join(path))
+            .unwrap()
+            .is_settled(SystemTime::now())
+    };
+    for (path, content, wanted) in [
+        ("unrelated", "", ""),
+        (".kimbhoignore", "one\n/dist\n", "a/b/one"),
+        (".kimbhoignore", "two\n/dist\n", "a/b/two"),
+        ("a/two", "", "a/b/two a/two"),
+        ("a/.kimbhoignore", "b/\n!two\n", "a/b/one a/b/two"),
+    ] {
+        home.write(path, content);
+        assert_eq!(hidden("make"), wanted, "{path}");
+        // Only now is the listing kept for the next command.
+        wait_until("a clock tick passed", || is_settled(path));
+        assert_eq!(hidden("make"), wanted, "{path}");
+    }
+    (0..1000).for_each(|number| home.write(format!("a/b/{number}"), ""));
+    assert_eq!(hidden("make"), "a/b");
+    assert_eq!(hidden("git add -A && git commit -m work"), "");
 }

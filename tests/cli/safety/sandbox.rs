@@ -78,6 +78,7 @@ fn forbidding(home: &Home, calls: &[libc::c_long], flags: &[&str]) -> Command {
 }
 
 #[test]
+#[ignore = "needs Linux namespaces"]
 fn writes_are_confined_and_the_model_is_told_why() {
     let home = Home::default();
     home.write(home.base.join("added/kept"), "");
@@ -157,6 +158,7 @@ fn one_run_outside_needs_the_users_approval() {
 }
 
 #[test]
+#[ignore = "needs Linux namespaces"]
 fn git_commits_but_its_hooks_and_settings_stay_read_only() {
     let home = Home::default();
     home.write(".kimbho/config.toml", "# kept\n");
@@ -195,6 +197,7 @@ fn git_commits_but_its_hooks_and_settings_stay_read_only() {
 }
 
 #[test]
+#[ignore = "needs Linux namespaces"]
 fn a_file_that_is_replaced_from_outside_stays_guarded() {
     let home = Home::default();
     home.configure("approval_mode = 'auto'");
@@ -211,6 +214,7 @@ fn a_file_that_is_replaced_from_outside_stays_guarded() {
 }
 
 #[test]
+#[ignore = "needs Linux namespaces"]
 fn settings_that_a_command_makes_are_set_aside_unless_git_brought_them() {
     let home = Home::default();
     home.git(&["commit", "-qm", "first", "--allow-empty"]);
@@ -230,30 +234,26 @@ fn settings_that_a_command_makes_are_set_aside_unless_git_brought_them() {
 }
 
 #[test]
+#[ignore = "needs Linux namespaces, and the Landlock of Linux 6.12"]
 fn commands_signal_each_other_but_not_the_users_processes() {
-    use landlock::{CompatLevel, Compatible, Ruleset, RulesetAttr, Scope};
-    let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-    let outside = match strict.scope(Scope::Signal) {
-        Ok(_) => "not permitted",
-        Err(_) => "no output",
-    };
     let home = Home::default();
     home.write(".env", "");
     let mut users = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
     let calls = [
         bash("sleep 600 & echo $! > id"),
-        bash("kill $(cat id) && echo ended"),
+        bash("grep -rs needle .; kill $(cat id) && echo ended"),
         bash(&format!("kill -0 {}", users.id())),
         bash(&format!("grep -rs needle .; kill -0 {}", users.id())),
     ];
     Turn::of(&home, "", &["--auto"], &calls)
         .told(1, "ended")
-        .told(2, outside)
-        .told(3, outside);
+        .told(2, "not permitted")
+        .told(3, "not permitted");
     assert!(users.wait().unwrap().success());
 }
 
 #[test]
+#[ignore = "needs Linux namespaces"]
 fn a_daemon_ends_with_kimbho() {
     let home = Home::default();
     let calls = [
@@ -270,6 +270,7 @@ fn a_daemon_ends_with_kimbho() {
 }
 
 #[test]
+#[ignore = "needs Linux namespaces"]
 fn credentials_and_kimbhos_own_files_cannot_be_read() {
     for kimbho in ["home/kimbho", "project/deep/kimbho"] {
         let mut home = Home::default();
@@ -307,6 +308,7 @@ fn credentials_and_kimbhos_own_files_cannot_be_read() {
 }
 
 #[test]
+#[ignore = "needs Linux namespaces"]
 fn only_a_rule_or_a_setting_opens_the_network() {
     let home = with_socket_program();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -339,6 +341,7 @@ fn a_reading_command_gets_no_network_from_auto() {
 }
 
 #[test]
+#[ignore = "needs Linux namespaces"]
 fn the_hosts_sockets_are_out_of_reach() {
     let home = with_socket_program();
     let paths = [home.base.join("host.sock"), home.base.join("tmp/host.sock")];
@@ -355,6 +358,7 @@ fn the_hosts_sockets_are_out_of_reach() {
 }
 
 #[test]
+#[ignore = "needs Linux namespaces"]
 fn a_local_server_is_reached_by_later_commands_and_by_kimbho() {
     let home = with_socket_program();
     let calls = [
@@ -394,6 +398,7 @@ fn a_local_server_is_reached_by_later_commands_and_by_kimbho() {
 }
 
 #[test]
+#[ignore = "needs Linux namespaces"]
 fn a_command_that_is_allowed_as_harmless_cannot_write() {
     let home = Home::default();
     home.write("monitor", "#!/bin/sh\necho ran >&2\ntouch made\n");
@@ -409,6 +414,7 @@ fn a_command_that_is_allowed_as_harmless_cannot_write() {
 }
 
 #[test]
+#[ignore = "needs Linux namespaces"]
 fn a_recursive_search_runs_without_its_secrets() {
     let home = Home::default();
     home.write(".env", "needle hush\n");
@@ -424,6 +430,35 @@ fn a_recursive_search_runs_without_its_secrets() {
 }
 
 #[test]
+#[ignore = "needs Linux namespaces"]
+fn a_script_under_auto_cannot_read_what_kimbhoignore_lists() {
+    let home = Home::with_files(&[
+        (".kimbhoignore", "private/\r\nnode_modules/\n*.csv\n"),
+        ("private/deep/plan", "hush\n"),
+        ("a.csv", "hush\n"),
+        ("nested/.kimbhoignore", "notes\n"),
+        ("nested/notes", "hush\n"),
+        ("node_modules/a", "package\n"),
+    ]);
+    home.commit();
+    let show = script(&home, "cat private/deep/plan *.csv nested/* node_modules/a");
+    let calls = [
+        show.clone(),
+        script(&home, "printf 'hu%s' sh > later.csv; git commit -qam lost"),
+        show.clone(),
+        bash("touch new && git add -A && git commit -qm second && echo committed"),
+    ];
+    Turn::of(&home, "", &["--auto"], &calls)
+        .never_told("hush")
+        .told(0, "package")
+        .told(0, "What .kimbhoignore lists is hidden")
+        .told(3, "committed");
+    assert_eq!(home.git(&["log", "--format=%s", "--diff-filter=DT"]), "");
+    Turn::of(&home, "permission.bash = 'allow'", &["--auto"], &[show]).told(0, "hush");
+}
+
+#[test]
+#[ignore = "needs Landlock"]
 fn landlock_and_seccomp_are_the_floor_where_namespaces_are_forbidden() {
     let home = with_socket_program();
     home.write(home.user.join(".ssh/id_rsa"), "hush\n");
@@ -499,6 +534,7 @@ fn the_shell_prefix_gets_the_command_as_its_one_argument() {
 }
 
 #[test]
+#[ignore = "needs Linux namespaces"]
 fn cargo_test_works_under_auto() {
     let home = Home::default();
     home.write(
@@ -520,7 +556,7 @@ fn cargo_test_works_under_auto() {
 }
 
 #[test]
-#[ignore = "needs npm"]
+#[ignore = "needs npm and Linux namespaces"]
 fn npm_test_works_under_auto() {
     let home = Home::default();
     home.write("package.json", r#"{"scripts": {"test": "node test.js"}}"#);

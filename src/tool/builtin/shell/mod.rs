@@ -20,7 +20,7 @@ pub use self::vacancy::Vacancies;
 use crate::app::App;
 use crate::error::{Explain, Result};
 use crate::permission::Grant;
-use crate::sandbox::{Group, Launcher};
+use crate::sandbox::{Group, Launcher, withhold_keys};
 use crate::tool::User;
 
 /// Keeps programs from waiting for a key or drawing on a screen.
@@ -72,9 +72,7 @@ pub fn start(
 ) -> Result<(Child, Group, Receiver)> {
     let (reader, writer) = std::io::pipe()?;
     let pipe = Receiver::from_owned_fd(reader.into())?;
-    for name in crate::provider::key_variables(app) {
-        command.env_remove(name);
-    }
+    withhold_keys(app, &mut command);
     command
         .current_dir(&app.cwd)
         .env("PWD", &app.cwd)
@@ -82,7 +80,8 @@ pub fn start(
         .stdin(Stdio::null())
         .stdout(writer.try_clone()?)
         .stderr(writer);
-    let (child, group) = Group::launch(command, launcher).explain("cannot start the command")?;
+    let program = std::path::PathBuf::from(command.get_program());
+    let (child, group) = Group::launch(command, launcher).on_file("start", &program)?;
     Ok((child, group, pipe))
 }
 
@@ -126,13 +125,7 @@ pub async fn run(
         // A process in the background would die of writing to a closed pipe.
         tokio::spawn(async move { tokio::io::copy(&mut { pipe }, &mut tokio::io::sink()).await });
     }
-    if !group.release_if_empty() {
-        tokio::spawn(async move {
-            while !group.release_if_empty() {
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
-        });
-    }
+    tokio::spawn(group.release());
 
     let app = Arc::clone(app);
     let mut result = spawn_blocking(move || capture.screened(grant).finish(&app)).await?;

@@ -1,7 +1,6 @@
 //! The browser of a session, from its start to its end.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use kimbho_store::SessionId;
 use serde_json::json;
@@ -69,9 +68,7 @@ impl Browser {
         let life = tokio::spawn(async move {
             child.wait().await.ok();
             proxy.abort();
-            while !group.release_if_empty() {
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
+            group.release().await;
         });
         let (judge, observer) = (Arc::clone(&guard), Arc::clone(&activity));
         let connection = Connection::open(input, output, move |connection, event| {

@@ -9,7 +9,7 @@ use tokio::process::Child;
 use crate::app::App;
 use crate::detached;
 use crate::error::{Error, Explain, Result};
-use crate::sandbox::Group;
+use crate::sandbox::{Group, withhold_keys};
 use crate::text::{self, one_line};
 
 const PROGRAMS: [&str; 7] = [
@@ -83,9 +83,7 @@ pub fn start(app: &App, proxy_port: u16) -> Result<(Child, Group, Profile)> {
     let profile = Profile::new().explain("cannot make the browser's profile")?;
     let folder = &profile.folder;
     let mut command = Command::new("/bin/sh");
-    for name in crate::provider::key_variables(app) {
-        command.env_remove(name);
-    }
+    withhold_keys(app, &mut command);
     command
         .args(["-c", MOVE_PIPES, "sh"])
         .arg(program)
