@@ -13,7 +13,7 @@ pub mod worktree;
 
 use std::path::Path;
 
-use ignore::WalkBuilder;
+use ignore::{IncrementalIgnore, WalkBuilder};
 pub(crate) use parallel::in_parallel;
 
 /// A walk from `top` that takes hidden files and obeys `.gitignore`, inside or outside git.
@@ -26,6 +26,18 @@ pub(crate) fn walker(top: &Path) -> WalkBuilder {
         .require_git(in_repository)
         .current_dir(top);
     walker
+}
+
+/// Whether a folder at the top of the checkout is one in which snapshots see nothing.
+fn has_ignored_folder(root: &Path) -> bool {
+    let mut rules = walker(root).build_matchers().pop();
+    let mut entries = root.read_dir().into_iter().flatten().flatten();
+    entries.any(|entry| {
+        let (name, folder) = (entry.file_name(), entry.path());
+        let is_ignored =
+            |rules: &mut IncrementalIgnore| rules.matched(Path::new(&name), true).is_ignore();
+        folder.is_dir() && (is_generated(&folder) || rules.as_mut().is_some_and(is_ignored))
+    })
 }
 
 /// Whether `folder` holds installed packages or a cache, going by its name or a marker file in it.

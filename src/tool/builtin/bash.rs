@@ -1,7 +1,7 @@
 //! The `bash` tool.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use kimbho_store::ToolResult;
@@ -16,7 +16,7 @@ use crate::permission::{Effect, Grant};
 use crate::provider::ToolSpec;
 use crate::sandbox::Sandbox;
 use crate::tool::{CallContext, Plan, Tool, arguments};
-use crate::workspace::snapshot::{Recorded, Snapshot, UNKNOWN_PATHS};
+use crate::workspace::snapshot::{Progress, Recorded, Snapshot, UNKNOWN_PATHS};
 
 const DEFAULT_SECONDS: f64 = 120.0;
 const MAX_SECONDS: f64 = 3600.0;
@@ -95,6 +95,10 @@ impl Bash {
         if context.cancel.is_cancelled() {
             return Err(Error::new("interrupted before the command started"));
         }
+        let (running, ended) = mpsc::channel();
+        let progress = Progress::new(context.session, context.call.clone());
+        let recording =
+            snapshot.map(|snapshot| spawn_blocking(move || snapshot?.follow(&ended, progress)));
         let show = |text| context.user.show_output(&context.call, text);
         let vacancies = Vacancies::before(&grant);
         let granted = Some((Arc::clone(&grant), launcher));
@@ -113,9 +117,9 @@ impl Bash {
             shell::remark(&mut result, &explanation);
         }
         vacancies.set_aside(&mut result, &*context.user);
-        if let Some(snapshot) = snapshot {
-            let recorded = spawn_blocking(|| snapshot?.finish()).await?;
-            self.note(recorded, &mut result, &context);
+        drop(running);
+        if let Some(recording) = recording {
+            self.note(recording.await?, &mut result, &context);
         }
         Ok(result)
     }

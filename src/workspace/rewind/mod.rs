@@ -17,8 +17,8 @@ pub use self::journal::finish_interrupted;
 use self::journal::{Journal, Trip};
 use self::others::Others;
 pub use self::outcome::PlannedFile;
-use super::snapshot::UNKNOWN_PATHS;
-use super::{file, history};
+use super::snapshot::{UNKNOWN_PATHS, with_cut_short};
+use super::{file, has_ignored_folder, history};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::protocol::query::{RewindFile, RewindPreview};
@@ -60,7 +60,7 @@ pub struct Rewind {
     pub unrecorded: BTreeSet<PathBuf>,
     /// Paths with a change that stays because another session recorded it.
     pub of_others: BTreeSet<PathBuf>,
-    /// Whether commands ran, whose work on ignored files is not known.
+    /// Whether commands ran that may have changed ignored folders, of which nothing is known.
     pub passes_commands: bool,
 }
 
@@ -127,19 +127,19 @@ impl Rewind {
                 .iter()
                 .any(|kept| rewind.root.join(&change.path).starts_with(kept))
         });
+        rewind.passes_commands = rewind.passes_commands && has_ignored_folder(&rewind.root);
         rewind.files = outcome::plan(store, &rewind.root, moves);
         Ok(rewind)
     }
 
     /// The changes of these entries that are this session's to make or unmake. It notes the rest.
     fn own_changes(&mut self, store: &Store, entries: &[Entry]) -> Result<Vec<FileChange>> {
-        let others = Others::during(store, &self.session, entries)?;
-        let mut own = Vec::new();
-        if let Some(Body::Assistant(reply)) = entries.last().map(|entry| &entry.body)
-            && !reply.calls.is_empty()
-        {
+        if ends_during_call(entries) {
             self.unrecorded.insert(UNKNOWN_PATHS.into());
         }
+        let entries = &with_cut_short(store, self.session.id, entries)?;
+        let others = Others::during(store, &self.session, entries)?;
+        let mut own = Vec::new();
         for entry in entries {
             match &entry.body {
                 Body::Assistant(reply) => {
@@ -281,6 +281,20 @@ impl Rewind {
         }
         Ok(())
     }
+}
+
+/// Whether the last reply among `entries` has a call that was started and has no result.
+fn ends_during_call(entries: &[Entry]) -> bool {
+    let mut results = 0;
+    for (age, entry) in entries.iter().rev().enumerate() {
+        match &entry.body {
+            Body::Pause(_) if age == 0 => break,
+            Body::ToolResult(_) => results += 1,
+            Body::Assistant(reply) => return reply.calls.len() > results,
+            _ => {}
+        }
+    }
+    false
 }
 
 /// The head that the session had before the prompt of `entry`'s turn, and what was sent with it.

@@ -3,13 +3,16 @@
 //! The format is described in gitformat-index(5). Whatever cannot be read is simply not known.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::io::Read;
 use std::ops::Bound;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use crate::permission::git_pointer;
 use crate::stamp::{Moment, Stamp};
 
+/// Far more than the most files that a snapshot takes.
+const MAX_FILE_BYTES: u64 = 128 << 20;
 const ID_BYTES: usize = 20;
 const STAT_BYTES: usize = 40;
 const EXTENDED_FLAG: u16 = 0x4000;
@@ -32,13 +35,12 @@ struct Entry {
 impl Index {
     pub fn read(root: &Path) -> Option<Self> {
         let dot_git = root.join(".git");
-        let link = fs::read_to_string(&dot_git).ok();
-        let linked = link.and_then(|link| Some(root.join(link.strip_prefix("gitdir:")?.trim())));
-        let path = linked.unwrap_or(dot_git).join("index");
-        let (mut file, _) = crate::workspace::file::open(&path).ok()?;
+        let path = git_pointer(&dot_git).unwrap_or(dot_git).join("index");
+        let opened = crate::workspace::file::open(&path).ok();
+        let (mut file, _) = opened.filter(|(_, found)| found.len() <= MAX_FILE_BYTES)?;
         let written = Stamp::from(rustix::fs::fstat(&file).ok()?).modified;
         let mut bytes = Vec::new();
-        std::io::Read::read_to_end(&mut file, &mut bytes).ok()?;
+        file.read_to_end(&mut bytes).ok()?;
         Self::parse(&bytes, written)
     }
 

@@ -2,23 +2,29 @@
 
 mod copies;
 mod index;
+mod progress;
 mod tree;
 #[cfg_attr(target_os = "linux", path = "watch_linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "watch_other.rs")]
 mod watch;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::convert::Infallible;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant, SystemTime};
 
 use kimbho_store::FileChange;
 
 use self::copies::{Content, Objects};
+pub use self::progress::Progress;
+pub(super) use self::progress::with_cut_short;
 use self::tree::{Difference, Node, Tree};
 use super::file::{self, Version};
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::sync::lock;
 
 /// Among unrecorded paths, this stands for whatever a step did that had no snapshot or was cut short.
 pub const UNKNOWN_PATHS: &str = ".";
@@ -31,22 +37,17 @@ const MAX_UNRECORDED: usize = 200;
 const CLOCK_LAG: Duration = Duration::from_millis(15);
 /// How long a turn lasts before the first look is worth taking ahead of need.
 const HEAD_START: Duration = Duration::from_millis(150);
+/// How long a command runs before its progress is first looked at.
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// A pause lasts at least so many times as long as the look before it.
+const PAUSE_PER_LOOK: u32 = 20;
 
 /// What this process knows of one checkout.
-#[derive(Default)]
-struct Snapshots(Mutex<State>);
-
 #[derive(Default)]
 struct State {
     /// A first look that failed is not repeated at every command.
     tree: Option<Result<Tree>>,
     running: usize,
-}
-
-impl Snapshots {
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// What changed while a command ran.
@@ -61,8 +62,10 @@ pub struct Recorded {
 /// The state of the files just before a command.
 pub struct Snapshot {
     app: Arc<App>,
-    snapshots: Arc<Snapshots>,
+    state: Arc<Mutex<State>>,
     taken: SystemTime,
+    /// What the looks since have found, from each path's first state to its latest.
+    differences: BTreeMap<PathBuf, Difference>,
 }
 
 impl Snapshot {
@@ -74,8 +77,8 @@ impl Snapshot {
             tokio::time::sleep(HEAD_START).await;
             let app = app.upgrade().filter(|app| app.root.join(".git").exists())?;
             let look = move || {
-                let snapshots = app.shared::<Snapshots>();
-                if let Ok(mut state) = snapshots.0.try_lock()
+                let shared = app.shared::<Mutex<State>>();
+                if let Ok(mut state) = shared.try_lock()
                     && state.tree.is_none()
                     && state.running == 0
                 {
@@ -89,9 +92,9 @@ impl Snapshot {
 
     /// Looks at the files. It writes nothing to the store.
     pub fn take(app: &Arc<App>) -> Result<Self> {
-        let snapshots = app.shared::<Snapshots>();
+        let shared = app.shared::<Mutex<State>>();
         let taken = SystemTime::now();
-        let mut state = snapshots.lock();
+        let mut state = lock(&shared);
         // A look during another command would pass that command's work off as the user's.
         if state.running == 0
             && let Some(Ok(tree)) = &mut state.tree
@@ -109,28 +112,75 @@ impl Snapshot {
         drop(state);
         Ok(Self {
             app: Arc::clone(app),
-            snapshots,
+            state: shared,
             taken,
+            differences: BTreeMap::new(),
         })
     }
 
-    /// Looks again, and stores both sides of every change.
-    pub fn finish(self) -> Result<Recorded> {
-        let mut state = self.snapshots.lock();
-        let Some(Ok(tree)) = &mut state.tree else {
-            return Err(Error::new("the snapshot was lost"));
-        };
-        let recorded = tree
-            .refresh_watched()
-            .and_then(|differences| self.record(tree, differences));
-        if recorded.is_err() {
-            state.tree = None;
+    /// Waits until the command has `ended`, which is when the sender is dropped, and stores both
+    /// sides of every change. Meanwhile it saves the command's `progress`.
+    pub fn follow(
+        mut self,
+        ended: &Receiver<Infallible>,
+        mut progress: Progress,
+    ) -> Result<Recorded> {
+        let (mut pause, mut looked) = (FIRST_PAUSE, Duration::ZERO);
+        while ended.recv_timeout(pause.max(looked * PAUSE_PER_LOOK))
+            == Err(RecvTimeoutError::Timeout)
+        {
+            let began = Instant::now();
+            // A fault that lasts is reported at the end.
+            if self.save(&mut progress).unwrap_or(true) {
+                // Otherwise a file that keeps changing would fill the store with its versions.
+                pause *= 2;
+            }
+            looked = began.elapsed();
         }
+        let shared = Arc::clone(&self.state);
+        let mut state = lock(&shared);
+        let recorded = self
+            .look(&mut state)
+            .and_then(|(tree, _)| self.record(tree));
+        // A record that is left behind only repeats some of these changes.
+        let _ = progress.discard(&self.app);
         recorded
     }
 
-    fn record(&self, tree: &Tree, mut differences: Vec<Difference>) -> Result<Recorded> {
-        differences.sort_by(|a, b| a.path.cmp(&b.path));
+    /// Saves what has changed so far, and says whether that was anything new.
+    fn save(&mut self, progress: &mut Progress) -> Result<bool> {
+        let shared = Arc::clone(&self.state);
+        let mut state = lock(&shared);
+        // A look now would take the changes of another command, which has yet to end.
+        if state.running > 1 {
+            return Ok(false);
+        }
+        let (tree, has_news) = self.look(&mut state)?;
+        if has_news {
+            progress.save(&self.app, self.record(tree)?)?;
+        }
+        Ok(has_news)
+    }
+
+    /// Looks again, and also says whether anything differs from the look before.
+    fn look<'a>(&mut self, state: &'a mut State) -> Result<(&'a Tree, bool)> {
+        let Some(Ok(mut tree)) = state.tree.take() else {
+            return Err(Error::new("the snapshot was lost"));
+        };
+        let found = tree.refresh_watched()?;
+        let has_news = !found.is_empty();
+        for mut difference in found {
+            if let Some(earlier) = self.differences.remove(&difference.path) {
+                difference.before = earlier.before;
+            }
+            self.differences.insert(difference.path.clone(), difference);
+        }
+        let tree = state.tree.insert(Ok(tree)).as_ref();
+        Ok((tree.map_err(Error::clone)?, has_news))
+    }
+
+    fn record(&self, tree: &Tree) -> Result<Recorded> {
+        let differences: Vec<&Difference> = self.differences.values().collect();
         let recorded_before: HashSet<u64> = differences
             .iter()
             .filter_map(|difference| difference.before.as_ref())
@@ -139,14 +189,18 @@ impl Snapshot {
             .collect();
         let mut recorded = Recorded::default();
         let mut size = 0;
-        let is_full = |difference: &Difference| {
+        let is_full = |difference: &&Difference| {
             size += sides(difference).map(|node| node.stamp.size).sum::<u64>();
             size > BATCH_BYTES && std::mem::take(&mut size) > 0
         };
         for batch in differences.split_inclusive(is_full) {
             let objects = Objects::fetch(
                 &self.app.root,
-                batch.iter().flat_map(sides).map(|node| &node.content),
+                batch
+                    .iter()
+                    .copied()
+                    .flat_map(sides)
+                    .map(|node| &node.content),
             );
             let mut versions = Vec::new();
             for difference in batch {
@@ -196,7 +250,7 @@ impl Snapshot {
 
 impl Drop for Snapshot {
     fn drop(&mut self) {
-        self.snapshots.lock().running -= 1;
+        lock(&self.state).running -= 1;
     }
 }
 

@@ -9,6 +9,7 @@ use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use ignore::IncrementalIgnore;
@@ -19,6 +20,7 @@ use super::index::Index;
 use super::watch::Watch;
 use crate::app::App;
 use crate::error::{Error, Explain, Result};
+use crate::permission::git_pointer;
 use crate::stamp::Stamp;
 use crate::workspace::file::{self, Version};
 use crate::workspace::{in_parallel, is_generated, walker};
@@ -62,6 +64,9 @@ impl Node {
     }
 }
 
+/// A folder's stamp, and the names in it with theirs.
+type Names = (Stamp, Vec<(OsString, Stamp)>);
+
 #[derive(Default)]
 struct Folder {
     /// Absent if the folder has to be listed again whatever its stamp.
@@ -82,6 +87,8 @@ pub struct Tree {
     own_folders: [PathBuf; 2],
     /// By their paths relative to the root.
     folders: BTreeMap<PathBuf, Folder>,
+    /// The paths that would be ignored if git did not track them.
+    forced: HashSet<PathBuf>,
     watch: Option<Watch>,
     looked_at_all: Instant,
     pub copies: Copies,
@@ -114,6 +121,7 @@ impl Tree {
             own_folders: [file::resolve(&app.paths.data)?, file::resolve(cache)?],
             folders: BTreeMap::new(),
             copies: Copies::new(cache).on_file("write in", cache)?,
+            forced: HashSet::new(),
             watch: None,
             looked_at_all: Instant::now(),
             is_outdated: false,
@@ -159,14 +167,12 @@ impl Tree {
             .iter()
             .filter(|(path, _)| !quiet.contains(*path))
             .collect();
-        let mut touched = in_parallel(
+        let touched = in_parallel(
             &folders,
             || false,
             || (),
             |(), (path, folder)| (!self.is_untouched(path, folder)).then(|| (*path).clone()),
         );
-        // Taken from the end, so that a folder comes before those in it.
-        touched.reverse();
         let mut differences = self.list(touched, &Index::default(), began)?;
         self.copy(&mut differences)?;
         differences.retain(|difference| match (&difference.before, &difference.after) {
@@ -201,7 +207,7 @@ impl Tree {
         })
     }
 
-    fn read_folder(&self, path: &Path) -> io::Result<(Stamp, Vec<(OsString, Stamp)>)> {
+    fn read_folder(&self, path: &Path) -> io::Result<Names> {
         let (opened, stamp) = self.open(path)?;
         let mut names = Vec::new();
         for entry in self.root.join(path).read_dir()?.take(MAX_NAMES + 1) {
@@ -216,7 +222,7 @@ impl Tree {
         Ok((stamp, names))
     }
 
-    /// Lists these folders again, and every new folder in them.
+    /// Lists these folders again, each after those above it, and every new folder in them.
     fn list(
         &mut self,
         pending: Vec<PathBuf>,
@@ -230,23 +236,41 @@ impl Tree {
             pending,
             differences: Vec::new(),
         };
-        while let Some(path) = look.pending.pop() {
-            // One that is no longer known went with the folder above it.
-            if self.folders.is_empty() || self.folders.contains_key(&path) {
-                self.list_folder(path, &mut look);
-            }
-            if look.differences.len() > MAX_NAMES {
+        let count = AtomicUsize::new(0);
+        let is_over = || count.load(Ordering::Relaxed) > MAX_NAMES;
+        while !look.pending.is_empty() {
+            let paths = std::mem::take(&mut look.pending);
+            let read = |(): &mut (), path: &PathBuf| {
+                let names = self.read_folder(path);
+                count.fetch_add(
+                    names.as_ref().map_or(0, |(_, names)| names.len()),
+                    Ordering::Relaxed,
+                );
+                Some(names)
+            };
+            let listings = in_parallel(&paths, is_over, || (), read);
+            if is_over() {
                 return Err(
                     Error::new(format!("the project has over {MAX_NAMES} files"))
                         .hint("list the folders that hold no source in .gitignore"),
                 );
             }
+            for (path, names) in paths.into_iter().zip(listings) {
+                // One that is no longer known went with the folder above it.
+                if self.folders.is_empty() || self.folders.contains_key(&path) {
+                    self.update_folder(path, names, &mut look);
+                }
+            }
         }
         Ok(look.differences)
     }
 
-    fn list_folder(&mut self, path: PathBuf, look: &mut Look) {
-        let Ok((stamp, names)) = self.read_folder(&path) else {
+    fn update_folder(&mut self, path: PathBuf, names: io::Result<Names>, look: &mut Look) {
+        // A running command has just removed it, which the next look at the folder above will show.
+        if names.as_ref().is_err_and(file::is_absence) {
+            return;
+        }
+        let Ok((stamp, names)) = names else {
             // What cannot be seen has not been deleted. And if it never could be seen, it must not
             // look created once it can.
             if self
@@ -317,29 +341,27 @@ impl Tree {
         node
     }
 
-    fn is_ignored(&self, path: &Path, is_folder: bool, look: &mut Look) -> bool {
+    fn is_ignored(&mut self, path: &Path, is_folder: bool, look: &mut Look) -> bool {
         if look.rules.is_none() {
             look.rules = walker(&self.root).build_matchers().pop();
         }
         let is_foreign = || {
             let full = self.root.join(path);
-            let is_worktree = || {
-                let link = std::fs::read_to_string(full.join(".git"));
-                link.is_ok_and(|link| {
-                    Path::new(&link)
-                        .parent()
-                        .is_some_and(|up| up.ends_with("worktrees"))
-                })
-            };
+            let is_worktree =
+                |own: PathBuf| own.parent().is_some_and(|all| all.ends_with("worktrees"));
             self.own_folders.contains(&full)
                 || is_generated(&full)
-                || full.join(".git").is_file() && is_worktree()
+                || git_pointer(&full.join(".git")).is_some_and(is_worktree)
         };
         let is_excluded = look
             .rules
             .as_mut()
             .is_some_and(|rules| rules.matched(path, is_folder).is_ignore());
-        (is_excluded || is_folder && is_foreign()) && !look.index.tracks(path)
+        let is_unwanted = is_excluded || is_folder && is_foreign();
+        if is_unwanted && look.index.tracks(path) {
+            self.forced.insert(path.to_owned());
+        }
+        is_unwanted && !self.forced.contains(path)
     }
 
     /// Notes that everything under `path` is gone.

@@ -8,7 +8,7 @@ use kimbho_store::{BlobId, Body, FileChange, FileState, Store, ToolResult};
 use crate::support::bench::Bench;
 use crate::support::home::{Run, wait_until};
 use crate::support::mock::{Stall, Step, whole_text};
-use crate::support::output::assert_holds;
+use crate::support::output::{assert_holds, column};
 use crate::support::steps::{bash, edit, write};
 
 const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n";
@@ -292,6 +292,75 @@ fn a_rewind_that_is_killed_is_finished_at_the_next_start() {
     );
     bench.run(&["redo"]).success();
     assert_eq!(bench.shell("cat *"), "new".repeat(200));
+}
+
+#[test]
+fn a_command_during_which_kimbho_was_killed_is_undone_as_far_as_it_was_saved() {
+    for resumes in [false, true] {
+        let bench = Bench::with_files(&[("a", "old"), ("b", "old"), ("mine", "old")]);
+        let mut long = bench.begin_long_command("printf new | tee a made; rm b");
+        let store = Store::open(bench.kimbho.join("data")).unwrap();
+        wait_until("the progress was saved", || {
+            let saved = store
+                .records::<serde_json::Value>("command-progress", "")
+                .unwrap();
+            saved
+                .iter()
+                .any(|(_, record)| record[1]["tool_result"]["changes"][2].is_object())
+        });
+        drop(store);
+        long.kill().unwrap();
+        long.wait().unwrap();
+        bench.write("mine", "user");
+        bench.run(&["store", "gc"]).success();
+        if resumes {
+            bench.next_turn("go on", []);
+        }
+        let rewind = bench.run(&["rewind", "--to", &bench.entries("user")[0]]);
+        assert_holds(&rewind.success().stderr, "cut short");
+        assert_eq!(bench.shell("grep '' *"), "a:old\nb:old\nmine:user\n");
+        bench.run(&["redo"]).success();
+        assert_eq!(bench.shell("grep '' *"), "a:new\nmade:new\nmine:user\n");
+    }
+}
+
+#[test]
+fn a_long_command_is_recorded_from_its_first_state_to_its_last() {
+    let bench = Bench::committed(&[("back", "old"), ("twice", "old"), ("forced/a", "old")]);
+    bench.write(".gitignore", "forced/\n");
+    let command = "echo 1 | tee back twice passing; rm -r forced; mkfifo ../go; read < ../go
+        printf old > back; rm passing; mkdir forced; echo 2 | tee twice forced/a";
+    bench.mock.push([bash(command)]);
+    let long = bench
+        .command(&["run", "--yolo", "--json", "go"])
+        .spawn()
+        .unwrap();
+    let store = Store::open(bench.kimbho.join("data")).unwrap();
+    let saved = || {
+        store
+            .records::<serde_json::Value>("command-progress", "")
+            .unwrap()
+    };
+    wait_until("the progress was saved", || {
+        !saved().is_empty() && bench.has("../go")
+    });
+    bench.end_long_command(long);
+    assert!(saved().is_empty());
+    assert_eq!(
+        column(&bench.rows(&["rewind"]), "path"),
+        ["forced/a", "twice"]
+    );
+    assert_eq!(bench.git(&["diff"]), "");
+}
+
+#[test]
+fn a_rewind_speaks_of_ignored_folders_only_where_there_are_some() {
+    let bench = Bench::with_files(&[(".gitignore", "built/\n")]);
+    bench.first_turn([bash("touch made")]);
+    assert_eq!(bench.run(&["rewind"]).success().stderr, "");
+    bench.write("built/a", "");
+    bench.first_turn([bash("touch made")]);
+    assert_holds(&bench.run(&["rewind"]).success().stderr, "ignore");
 }
 
 #[test]
