@@ -8,10 +8,23 @@ use kimbho_store::{FileChange, FileState, Store};
 use similar::{Algorithm, DiffOp, TextDiff};
 
 use super::file;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// After this long, a comparison settles for a result that is right but not the shortest.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// Work on lines takes memory for each, however short it is.
+const MAX_LINES: usize = 2_000_000;
+
+/// Fails if a file has too many lines to be compared or edited.
+pub fn check_length(bytes: &[u8]) -> Result<()> {
+    match memchr::memchr_iter(b'\n', bytes).count() <= MAX_LINES {
+        true => Ok(()),
+        false => Err(
+            Error::new(format!("it is over the limit of {MAX_LINES} lines"))
+                .hint("use a command, such as sed or git blame"),
+        ),
+    }
+}
 
 /// For each of the `new` items, the position among the `old` ones of the item that it was kept from.
 pub fn sources<T: Hash + Ord>(old: &[T], new: &[T]) -> Vec<Option<usize>> {
@@ -49,6 +62,11 @@ pub fn unified(path: &Path, before: Option<&[u8]>, after: Option<&[u8]>) -> Stri
     let [old, new] = [before, after].map(Option::unwrap_or_default);
     if old.contains(&0) || new.contains(&0) {
         return format!("Binary files {old_name} and {new_name} differ\n");
+    }
+    if check_length(old).and(check_length(new)).is_err() {
+        return format!(
+            "Files {old_name} and {new_name} differ, and have over {MAX_LINES} lines\n"
+        );
     }
     let [old, new] = [old, new].map(String::from_utf8_lossy);
     let diff = TextDiff::configure()

@@ -5,16 +5,16 @@ use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use kimbho_store::{BlobId, FileChange, FileState, Store};
 
 use crate::app::App;
 use crate::error::{Error, Explain, Result};
+use crate::permission::{MAX_PATH_BYTES, follow_links};
 
 /// The largest file that is held in memory, to be edited or restored.
 pub const MAX_BYTES: u64 = 64 << 20;
-const MAX_LINKS: usize = 40;
 
 const TYPE_BITS: u32 = 0o170_000;
 const FILE: u32 = 0o100_000;
@@ -141,30 +141,13 @@ fn open_regular(path: &Path, flags: i32) -> io::Result<(File, Metadata)> {
 
 /// Where the absolute `path` leads, through links and `..`. Its end need not exist.
 pub fn resolve(path: &Path) -> Result<PathBuf> {
-    let mut resolved = PathBuf::new();
-    let mut rest = path.to_owned();
-    let mut links = 0;
-    loop {
-        let mut parts = rest.components();
-        match parts.next() {
-            None => return Ok(resolved),
-            Some(Component::CurDir) => {}
-            Some(Component::ParentDir) => drop(resolved.pop()),
-            Some(part) => resolved.push(part),
-        }
-        rest = parts.as_path().to_owned();
-        if let Ok(target) = resolved.read_link() {
-            links += 1;
-            if links > MAX_LINKS {
-                return Err(Error::new(format!(
-                    "{} leads through too many links",
-                    path.display()
-                )));
-            }
-            resolved.pop();
-            rest = target.join(rest);
-        }
+    if path.as_os_str().len() > MAX_PATH_BYTES {
+        return Err(Error::new(format!(
+            "the path is over the limit of {MAX_PATH_BYTES} bytes"
+        )));
     }
+    follow_links(Path::new(""), path)
+        .map_err(|_| Error::new(format!("{} leads through too many links", path.display())))
 }
 
 /// Puts `bytes` at the resolved `path` in place of `before`, and says what that changed.
@@ -235,7 +218,7 @@ pub(super) fn keep<'a>(
 }
 
 /// Fails unless `path` still holds `expected`.
-fn check(path: &Path, expected: Option<FileState>) -> io::Result<()> {
+pub(crate) fn check(path: &Path, expected: Option<FileState>) -> io::Result<()> {
     match Version::load(path)?.as_ref().map(Version::state) == expected {
         true => Ok(()),
         false => Err(changed_meanwhile()),

@@ -1,16 +1,18 @@
 //! Runs git on kimbho's own behalf.
 
 use std::ffi::OsStr;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{ChildStdout, Command, Output, Stdio};
 
 use crate::error::{Error, Explain, Result};
 
+const MAX_OUTPUT_BYTES: u64 = 64 << 20;
+
 /// Git in `folder`. It runs outside the sandbox, so it starts no hook or monitor that a command
 /// could have planted. It neither refreshes the user's index nor reaches the network.
-pub fn command(folder: &Path) -> Command {
+fn command(folder: &Path) -> Command {
     let mut git = Command::new("git");
     git.args([
         "-c",
@@ -25,8 +27,7 @@ pub fn command(folder: &Path) -> Command {
         ("GIT_OPTIONAL_LOCKS", "0"),
         ("GIT_TERMINAL_PROMPT", "0"),
         ("GIT_LITERAL_PATHSPECS", "1"),
-    ])
-    .stdin(Stdio::null());
+    ]);
     for name in [
         "GIT_DIR",
         "GIT_WORK_TREE",
@@ -38,12 +39,40 @@ pub fn command(folder: &Path) -> Command {
     git
 }
 
+/// Runs `git` to its end on this `input`.
+fn run(git: &mut Command, input: &[u8]) -> Result<Output> {
+    git.stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let mut git = git.spawn().explain("cannot start git")?;
+    let (stdin, stdout, mut printed) = (git.stdin.take(), git.stdout.take(), Vec::new());
+    let (read, output) = std::thread::scope(|scope| {
+        // If this fails, git has ended, and its status or its output shows that.
+        scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
+        // Git ends when its output is closed.
+        let read =
+            |stdout: ChildStdout| stdout.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut printed);
+        let reading = scope.spawn(|| stdout.map(read).transpose());
+        let output = git.wait_with_output();
+        (reading.join(), output)
+    });
+    read.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    if printed.len() as u64 > MAX_OUTPUT_BYTES {
+        return Err(Error::new(format!(
+            "git's answer is over the limit of {} MiB",
+            MAX_OUTPUT_BYTES >> 20
+        ))
+        .hint("commit or ignore large generated files"));
+    }
+    Ok(Output {
+        stdout: printed,
+        ..output?
+    })
+}
+
 /// What git prints for these arguments. Any status but 0 is an error.
 pub fn bytes(folder: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
-    let output = command(folder)
-        .args(arguments)
-        .output()
-        .explain("cannot start git")?;
+    let output = run(command(folder).args(arguments), &[])?;
     if !output.status.success() {
         let cause = String::from_utf8_lossy(&output.stderr);
         return Err(Error::new(format!("git failed: {}", cause.trim())));
@@ -53,21 +82,10 @@ pub fn bytes(folder: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> 
 
 /// What `git cat-file` prints in a batch `mode` for these objects, none of which is fetched.
 pub fn batch(folder: &Path, mode: &str, objects: &[&str]) -> Result<Vec<u8>> {
-    let mut git = command(folder)
-        .args(["cat-file", "--buffer", mode])
-        .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_NO_REPLACE_OBJECTS", "1")])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()?;
-    let input = git.stdin.take();
-    let lines = objects.join("\n") + "\n";
-    let output = std::thread::scope(|scope| {
-        // If this fails, git has ended, and its output is short.
-        scope.spawn(|| input.map(|mut input| input.write_all(lines.as_bytes())));
-        git.wait_with_output()
-    });
-    Ok(output?.stdout)
+    let mut git = command(folder);
+    git.args(["cat-file", "--buffer", mode])
+        .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_NO_REPLACE_OBJECTS", "1")]);
+    Ok(run(&mut git, (objects.join("\n") + "\n").as_bytes())?.stdout)
 }
 
 /// The one line that git prints.

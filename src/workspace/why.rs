@@ -72,6 +72,7 @@ pub fn origin(app: &App, path: &Path, line: usize) -> Result<Option<Origin>> {
     let content = version
         .ok_or_else(|| Error::new(format!("there is no file {}", path.display())))?
         .bytes;
+    diff::check_length(&content).on_file("trace", &path)?;
     let length = content.lines().count();
     if !(1..=length).contains(&line) {
         return Err(Error::new(format!(
@@ -162,9 +163,10 @@ pub fn origin(app: &App, path: &Path, line: usize) -> Result<Option<Origin>> {
 
 fn content_of(store: &Store, state: Option<FileState>) -> Result<Option<Vec<u8>>> {
     let state = state.filter(|state| file::is_file(state.mode));
-    Ok(state
+    let content = state
         .map(|state| store.blob_to_show(state.blob))
-        .transpose()?)
+        .transpose()?;
+    Ok(content.filter(|content| diff::check_length(content).is_ok()))
 }
 
 /// Whether a new file is a deleted one under another name.

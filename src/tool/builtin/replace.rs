@@ -11,11 +11,13 @@ use bstr::ByteSlice;
 use memchr::memmem;
 
 use crate::text;
-use crate::workspace::diff;
+use crate::workspace::{diff, file::MAX_BYTES};
 
-const BYTE_ORDER_MARK: &str = "\u{feff}";
+pub(crate) const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// How many lines of the file a refusal quotes.
 const QUOTED_LINES: usize = 20;
+const MAX_PLACES: usize = 1_000_000;
+const UNLIKE: &str = "differs from the file in its nesting, or in bytes that are not UTF-8";
 
 /// A file's content after an edit.
 #[derive(Debug)]
@@ -43,6 +45,10 @@ pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<Replac
     let body = content
         .strip_prefix(BYTE_ORDER_MARK.as_bytes())
         .unwrap_or(content);
+    if let Err(error) = diff::check_length(body) {
+        let (reason, quote) = (error.to_string(), String::new());
+        return Err(Refusal { reason, quote });
+    }
     let file = Lines::of(body);
     let refuse = |reason: &str, lines: &mut dyn Iterator<Item = usize>| Refusal {
         reason: reason.to_owned(),
@@ -73,6 +79,20 @@ pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<Replac
             &mut starts.flat_map(|line| line..line + height.min(4)),
         ));
     }
+    let growth = new
+        .len()
+        .saturating_sub(old.len())
+        .saturating_mul(places.len());
+    if places.len() > MAX_PLACES || content.len().saturating_add(growth) as u64 > MAX_BYTES {
+        let limits = format!(
+            "{MAX_PLACES} places, or {} MiB for the file",
+            MAX_BYTES >> 20
+        );
+        return Err(refuse(
+            &format!("the edit is over the limit of {limits}: use a command such as sed"),
+            &mut (0..0),
+        ));
+    }
     let mut bytes = content[..content.len() - body.len()].to_vec();
     let (mut done, mut count) = (0, 0);
     for place in &places {
@@ -90,7 +110,7 @@ pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<Replac
             indents.and_then(|indents| rewrite(found, &old, &new, file.ending(at), &indents));
         let Some(rewritten) = rewritten else {
             return Err(refuse(
-                "old_text differs from the file in its nesting, or in bytes that are not UTF-8",
+                &format!("old_text {UNLIKE}"),
                 &mut (at..at + height),
             ));
         };
@@ -103,6 +123,43 @@ pub fn replace(content: &[u8], old: &str, new: &str, all: bool) -> Result<Replac
         bytes,
         count,
         line: line + 1,
+    })
+}
+
+/// What the whole lines `found` become, which equal `old` but for the white space around them.
+pub(crate) fn replace_lines(found: &[u8], old: &str, new: &str) -> Result<Vec<u8>, String> {
+    let indents = match found.to_str_lossy().lines().eq(old.lines()) {
+        true => Some(Indents::default()),
+        false => Indents::between(old, found),
+    };
+    let ending = Lines::of(found).ending(0);
+    let rewritten = indents.and_then(|indents| rewrite(found, old, new, ending, &indents));
+    rewritten.ok_or_else(|| format!("its old text {UNLIKE}"))
+}
+
+/// The positions at which the `wanted` lines occur among `lines`, comparing what is `kept` of each.
+/// It takes linear time, by the method of Knuth, Morris and Pratt.
+pub(crate) fn occurrences(
+    lines: impl Iterator<Item: AsRef<str>>,
+    wanted: &str,
+    kept: fn(&str) -> &str,
+) -> impl Iterator<Item = usize> {
+    let wanted: Vec<&str> = wanted.lines().map(kept).collect();
+    let advance = |wanted: &[&str], shorter: &[usize], mut matched: usize, line: &str| {
+        while matched > 0 && wanted.get(matched) != Some(&line) {
+            matched = shorter[matched - 1];
+        }
+        matched + usize::from(wanted.get(matched) == Some(&line))
+    };
+    // For each start of `wanted`, the length of the longest shorter start that it ends with.
+    let mut shorter = vec![0; wanted.len()];
+    for at in 1..wanted.len() {
+        shorter[at] = advance(&wanted, &shorter, shorter[at - 1], wanted[at]);
+    }
+    let mut matched = 0;
+    lines.enumerate().filter_map(move |(at, line)| {
+        matched = advance(&wanted, &shorter, matched, kept(line.as_ref()));
+        (matched == wanted.len()).then(|| at + 1 - matched)
     })
 }
 
@@ -159,24 +216,19 @@ impl<'a> Lines<'a> {
         let step = if all { old.len() } else { 1 };
         let next = |from: usize| Some(from + finder.find(plain.get(from..)?)?);
         std::iter::successors(next(0), |found| next(found + step))
-            .take(if all { usize::MAX } else { QUOTED_LINES })
+            .take(if all { MAX_PLACES + 1 } else { QUOTED_LINES })
             .map(|found| original(found)..original(found + old.len()))
             .collect()
     }
 
     /// The runs of whole lines that equal those of `old` but for the white space around them.
     fn loose(&self, old: &str) -> Vec<Range<usize>> {
-        let wanted: Vec<&str> = old.lines().map(str::trim).collect();
-        if wanted.iter().all(|line| line.is_empty()) {
+        if old.trim().is_empty() {
             return Vec::new();
         }
-        let matches = |first: &usize| {
-            (*first..)
-                .zip(&wanted)
-                .all(|(line, wanted)| self.line(line).to_str_lossy().trim() == *wanted)
-        };
+        let height = old.lines().count();
         let span = |first: usize| {
-            let last = first + wanted.len() - 1;
+            let last = first + height - 1;
             let unwanted = if old.ends_with('\n') {
                 0
             } else {
@@ -184,10 +236,8 @@ impl<'a> Lines<'a> {
             };
             self.start(first)..self.start(last + 1) - unwanted
         };
-        (0..(self.starts.len() + 1).saturating_sub(wanted.len()))
-            .filter(matches)
-            .map(span)
-            .collect()
+        let lines = self.bytes.lines().map(String::from_utf8_lossy);
+        occurrences(lines, old, str::trim).map(span).collect()
     }
 
     /// Where `old` was probably meant to start, judged by the longest of its lines that the file has.

@@ -104,9 +104,7 @@ fn put(
         (Some(before), None) => {
             let bytes = before.bytes.as_slice();
             app.store()?.put_versions([[Some(bytes), None]])?;
-            if Version::load(path)?.as_ref() != Some(&before) {
-                return Err(Error::new("something else has just changed it"));
-            }
+            file::check(path, Some(before.state()))?;
             fs::remove_file(path)?;
             changes.push(FileChange {
                 path: app.relative(path).to_owned(),

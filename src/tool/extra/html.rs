@@ -9,6 +9,9 @@ use regex::Regex;
 use crate::error::{Error, Result};
 
 const MAX_DEPTH: usize = 256;
+/// The converter needs several hundred bytes of memory for each.
+const MAX_TAGS: usize = 400_000;
+const WAY_OUT: &str = "set `raw` to read its source";
 const SKIPPED: [&str; 6] = ["script", "style", "noscript", "template", "svg", "iframe"];
 /// The elements that have no end tag, or may leave it out.
 const NEVER_NESTED: &str = "area base br col dd dt embed hr img input li link meta option p param \
@@ -21,6 +24,9 @@ static TAG: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 
 pub fn markdown(html: &str) -> Result<String> {
+    if html.matches('<').count() > MAX_TAGS {
+        return Err(Error::new(format!("it has more than {MAX_TAGS} tags")).hint(WAY_OUT));
+    }
     let converter = HtmlToMarkdown::builder()
         .options(Options {
             nesting_depth_limit: NestingDepthLimit::Error(MAX_DEPTH),
@@ -34,8 +40,7 @@ pub fn markdown(html: &str) -> Result<String> {
         .build();
     let converted = (!is_too_deep(html)).then(|| converter.convert(html));
     converted.and_then(Result::ok).ok_or_else(|| {
-        Error::new(format!("its elements nest more than {MAX_DEPTH} deep"))
-            .hint("set `raw` to read its source")
+        Error::new(format!("its elements nest more than {MAX_DEPTH} deep")).hint(WAY_OUT)
     })
 }
 

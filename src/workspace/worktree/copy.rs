@@ -16,6 +16,7 @@ use super::{FOLDER, Worktree};
 use crate::app::App;
 use crate::error::{Explain, Result};
 use crate::hook;
+use crate::permission::BUILD_OUTPUT;
 use crate::workspace::file::{self, Version};
 use crate::workspace::snapshot::UNKNOWN_PATHS;
 use crate::workspace::{git, in_parallel, is_generated, walker};
@@ -24,8 +25,6 @@ use crate::workspace::{git, in_parallel, is_generated, walker};
 pub const BUNDLES: &str = ".kimbho/conflicts";
 /// Folders of settings, agents and skills, which a task needs even where git ignores them.
 const SETTINGS: [&str; 4] = [".kimbho", ".claude", ".qoder", ".agents"];
-/// Usual names of folders that a build makes again.
-const OUTPUT: [&str; 6] = ["build", "coverage", "dist", "obj", "out", "target"];
 /// How many files' content goes into one commit.
 const BATCH_FILES: usize = 32;
 
@@ -212,7 +211,7 @@ impl Worktree {
         let ignored = git::paths(&self.path, &ignored).ok()?;
         ignored.into_iter().find(|folder| {
             let name = folder.file_name().unwrap_or_default().to_string_lossy();
-            let is_rebuilt = name.starts_with('.') || OUTPUT.contains(&&*name);
+            let is_rebuilt = name.starts_with('.') || BUILD_OUTPUT.contains(&&*name);
             let inside = WalkBuilder::new(self.path.join(folder))
                 .standard_filters(false)
                 .build();

@@ -178,6 +178,16 @@ fn hunks_find_their_place_and_keep_every_other_byte() {
 }
 
 #[test]
+fn a_hunk_with_the_wrong_indentation_replaces_whole_lines() {
+    for (hunk, wanted) in [
+        ("-foo\n", "bar\n"),
+        ("-foo\n+a\n+b\n", "    a\n    b\nbar\n"),
+    ] {
+        assert_eq!(patched(b"    foo\nbar\n", hunk).unwrap(), wanted.as_bytes());
+    }
+}
+
+#[test]
 fn random_patches_give_the_new_file_and_garbled_ones_never_panic() {
     let mut random = fastrand::Rng::with_seed(9);
     for _ in 0..2000 {

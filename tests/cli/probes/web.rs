@@ -45,13 +45,14 @@ fn size_nesting_and_redirects_are_bounded() {
         ("/long", Step::http(200, "é".repeat(30_000) + "END")),
         ("/huge", Step::http(200, "x".repeat(11 << 20))),
         ("/deep", html(&"<div>".repeat(200_000))),
+        ("/wide", html(&"<p>a".repeat(2_600_000))),
         ("/nested", html(&("<blockquote>".repeat(250) + "bottom"))),
         ("/loop", redirect("/loop")),
         ("/binary", Step::http(200, [0, 1, 2])),
         ("/file", redirect("file:///nothing")),
     ]);
     let paths = [
-        "/long", "/huge", "/deep", "/nested", "/loop", "/binary", "/file",
+        "/long", "/huge", "/deep", "/wide", "/nested", "/loop", "/binary", "/file",
     ];
     let more = [
         call(
@@ -66,6 +67,7 @@ fn size_nesting_and_redirects_are_bounded() {
         "go on with offset 40000",
         "only its first 10 MiB",
         "nest more than 256 deep",
+        "more than 400000 tags",
         "bottom",
         "redirects more than 10 times",
         "not text or an image",

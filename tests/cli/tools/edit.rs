@@ -119,3 +119,16 @@ fn exact_edits_agree_with_plain_replacement_under_either_ending() {
         }
     }
 }
+
+#[test]
+fn lines_that_repeat_are_matched_without_comparing_every_pair() {
+    let (file, run) = ("x\n".repeat(100_000), " x\n".repeat(20_000));
+    let edited = replace(
+        format!("{file}y\n").as_bytes(),
+        &format!("{run} y"),
+        &format!("{run} z"),
+        false,
+    );
+    assert!(edited.unwrap().bytes == format!("{file}z\n").as_bytes());
+    assert_edit("a\nb\na\nb\na\nc\n", " a\n b\n a\n c", " d", "a\nb\nd\n");
+}

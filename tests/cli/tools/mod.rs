@@ -2,6 +2,7 @@
 
 mod edit;
 mod files;
+mod limits;
 mod rewind;
 mod rewind_property;
 mod shell;

@@ -100,12 +100,14 @@ fn nothing_waits_for_a_pager_an_editor_or_input() {
 
 #[test]
 fn a_flood_reaches_the_model_as_its_head_and_tail() {
-    let result = Bench::default().call(
-        "bash",
-        json!({"command": "echo START; yes | head -c 50000000; echo END"}),
-    );
+    let bench = Bench::default();
+    let flood = bash("echo START; yes | head -c 1000000000; echo END");
+    let result = bench
+        .play(bench.capped(&["run", "--yolo", "go"]), [flood])
+        .1
+        .remove(0);
     assert!(result.starts_with("START\n") && result.ends_with("END\n") && result.len() < 25_000);
-    assert_holds(&result, "[49976010 bytes left out; recall fetches");
+    assert_holds(&result, "[999976010 bytes left out; recall fetches");
 }
 
 #[test]

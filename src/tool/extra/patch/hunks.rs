@@ -8,15 +8,18 @@ use bstr::ByteSlice;
 use super::parse::Hunk;
 use crate::error::{Error, Result};
 use crate::text::one_line;
-use crate::tool::builtin::replace::replace;
+use crate::tool::builtin::replace::{BYTE_ORDER_MARK, occurrences, replace_lines};
+use crate::workspace::diff;
 
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// What is left of a line when it is compared, from the strictest way on.
 const COMPARISONS: [fn(&str) -> &str; 3] = [|line| line, str::trim_end, str::trim];
 
 /// Each hunk applies at the first place after the one before it.
 pub fn apply(content: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>> {
-    let body = content.strip_prefix(BYTE_ORDER_MARK).unwrap_or(content);
+    diff::check_length(content)?;
+    let body = content
+        .strip_prefix(BYTE_ORDER_MARK.as_bytes())
+        .unwrap_or(content);
     let mut bytes = content[..content.len() - body.len()].to_vec();
     // A last line without an ending is lent one, so that it is like any other.
     let lent = match body.last() {
@@ -43,8 +46,7 @@ pub fn apply(content: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>> {
             let neighbour = lines.get(start.saturating_sub(1)).copied();
             hunk.new.replace('\n', ending(neighbour)).into_bytes()
         } else {
-            let replaced = replace(&found, &hunk.old, &hunk.new, false);
-            replaced.map_err(|refusal| fault(refusal.reason))?.bytes
+            replace_lines(&found, &hunk.old, &hunk.new).map_err(fault)?
         });
         done = start + old.len();
     }
@@ -90,12 +92,8 @@ fn place(lines: &[Cow<str>], from: usize, hunk: &Hunk, old: &[&str]) -> Result<u
     if hunk.is_at_end {
         earliest = earliest.max(lines.len().saturating_sub(old.len()));
     }
-    let find = |kept: &fn(&str) -> &str| {
-        let is_same = |(line, wanted): (&Cow<str>, &&str)| kept(line) == kept(wanted);
-        let mut windows = lines[earliest..].windows(old.len());
-        windows.position(|window| window.iter().zip(old).all(is_same))
-    };
-    let offset = COMPARISONS.iter().find_map(find).ok_or_else(|| {
+    let find = |kept| occurrences(lines[earliest..].iter(), &hunk.old, kept).next();
+    let offset = COMPARISONS.into_iter().find_map(find).ok_or_else(|| {
         let start = one_line(&hunk.old, 200);
         format!(
             "its old lines are not in the file from line {} on: {start}",
