@@ -21,7 +21,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use kimbho_store::{BlobId, CallId, EntryId, SessionId, ToolResult};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
@@ -131,6 +131,25 @@ impl Plan {
 
     pub async fn run(self, grant: Grant) -> Result<ToolResult> {
         (self.run)(grant).await
+    }
+}
+
+/// Describes a tool whose input is an object with these `properties`.
+fn spec(name: &str, description: &str, required: &[&str], properties: Value) -> ToolSpec {
+    ToolSpec {
+        name: name.to_owned(),
+        description: description.to_owned(),
+        parameters: json!({"type": "object", "properties": properties, "required": required}),
+    }
+}
+
+/// About `bytes` of `text` from `offset` on, and how to get what follows.
+fn page(text: &str, offset: usize, bytes: usize) -> String {
+    let start = text.floor_char_boundary(offset);
+    let end = text.floor_char_boundary(start + bytes);
+    match (&text[start..end], text.len() - end) {
+        (page, 0) => page.to_owned(),
+        (page, more) => format!("{page}\n[{more} more bytes; go on with offset {end}]"),
     }
 }
 

@@ -8,7 +8,7 @@ use kimbho_store::{Body, Entry, ToolResult};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{CallContext, Plan, Tool, answer, arguments};
+use super::{CallContext, Plan, Tool, answer, arguments, page};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::memory;
@@ -137,18 +137,10 @@ impl Call {
             return Err(Error::new("that entry holds a file that may not be read"));
         }
         let text = original::text(app.store()?, entry)?;
-        let start = text.floor_char_boundary(self.input.offset.unwrap_or_default());
-        let end = text.floor_char_boundary(start + PAGE_BYTES);
-        let mut page = format!("{RECALL_HEADING}{}", &text[start..end]);
-        if end < text.len() {
-            page.push_str(&format!(
-                "\n[{} bytes in all; offset {end} continues]",
-                text.len()
-            ));
-        }
+        let page = page(&text, self.input.offset.unwrap_or_default(), PAGE_BYTES);
         Ok(ToolResult {
             untrusted: is_untrusted(entry),
-            ..answer(page)
+            ..answer(format!("{RECALL_HEADING}{page}"))
         })
     }
 

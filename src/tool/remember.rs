@@ -6,7 +6,7 @@ use kimbho_store::{Author, MemoryStatus};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{CallContext, Plan, Tool, answer, arguments};
+use super::{CallContext, Plan, Tool, answer, arguments, spec};
 use crate::app::App;
 use crate::error::Result;
 use crate::memory::citation::{self, Checker};
@@ -52,22 +52,18 @@ enum Places {
 
 impl Tool for Remember {
     fn spec(&self) -> ToolSpec {
-        ToolSpec {
-            name: "remember".into(),
-            description: "Save one lasting fact for later sessions: a preference, a correction, a \
-                decision or a pitfall that the code does not show. No secrets or task progress."
-                .into(),
-            parameters: json!({
-                "type": "object",
-                "properties": {
-                    "text": {"type": "string"},
-                    "cite": {"type": "string", "description": "PATH:FIRST-LAST of the code it rests on"},
-                    "scope": {"type": "string", "enum": ["project", "user"]},
-                    "replaces": {"type": "string", "description": "Id of the memory it corrects"},
-                },
-                "required": ["text"],
+        spec(
+            "remember",
+            "Save one lasting fact for later sessions: a preference, a correction, a \
+             decision or a pitfall that the code does not show. No secrets or task progress.",
+            &["text"],
+            json!({
+                "text": {"type": "string"},
+                "cite": {"type": "string", "description": "PATH:FIRST-LAST of the code it rests on"},
+                "scope": {"type": "string", "enum": ["project", "user"]},
+                "replaces": {"type": "string", "description": "Id of the memory it corrects"},
             }),
-        }
+        )
     }
 
     fn plan(self: Arc<Self>, input: &Value, context: CallContext) -> Result<Plan> {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{CallContext, Plan, Tool, answer, arguments};
+use super::builtin::shown;
+use super::{CallContext, Plan, Tool, answer, arguments, spec};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::permission::Effect;
@@ -33,22 +34,18 @@ struct Arguments {
 
 impl Tool for Search {
     fn spec(&self) -> ToolSpec {
-        ToolSpec {
-            name: "search".into(),
-            description: "Find code by what it does, in plain words, or by a symbol's name. \
-                          Gives the best files, each with its best passage."
-                .into(),
-            parameters: json!({
-                "type": "object",
-                "properties": {
-                    "query": {"type": "string"},
-                    "path": {"type": "string", "description": "Only this folder or glob"},
-                    "language": {"type": "string"},
-                    "limit": {"type": "integer"},
-                },
-                "required": ["query"],
+        spec(
+            "search",
+            "Find code by what it does, in plain words, or by a symbol's name. \
+             Gives the best files, each with its best passage.",
+            &["query"],
+            json!({
+                "query": {"type": "string"},
+                "path": {"type": "string", "description": "Only this folder or glob"},
+                "language": {"type": "string"},
+                "limit": {"type": "integer"},
             }),
-        }
+        )
     }
 
     fn plan(self: Arc<Self>, input: &Value, context: CallContext) -> Result<Plan> {
@@ -83,11 +80,11 @@ impl Tool for Search {
                     .notices
                     .into_iter()
                     .for_each(|notice| user.warn(notice));
-                let shown = found
+                let open = found
                     .hits
                     .iter()
                     .filter(|hit| grant.may_show(&app.root.join(&hit.path)));
-                Ok(answer(describe(&app, shown.take(limit))))
+                Ok(answer(describe(&app, open.take(limit))))
             });
             // A first indexing that is interrupted goes on unseen, so the work is not lost.
             let finished = cancel.run_until_cancelled(work).await;
@@ -102,7 +99,7 @@ fn describe<'a>(app: &App, hits: impl Iterator<Item = &'a Hit>) -> String {
     for hit in hits {
         // The other tools take paths from the working folder.
         let path = app.root.join(&hit.path);
-        let path = path.strip_prefix(&app.cwd).unwrap_or(&path).display();
+        let path = shown(app, &path);
         let has_room = text.len() < PASSAGE_BYTES;
         text += &format!("{path}:{}-{}\n", hit.start_line, hit.end_line);
         if has_room {

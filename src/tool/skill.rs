@@ -134,12 +134,7 @@ fn listing(library: &Library, budget: usize) -> String {
 }
 
 fn page(text: &str, offset: usize) -> ToolResult {
-    let start = text.floor_char_boundary(offset);
-    let end = text.floor_char_boundary(start + PAGE_BYTES);
-    answer(match end < text.len() {
-        true => format!("{}\n[offset {end} continues]", &text[start..end]),
-        false => text[start..].to_owned(),
-    })
+    answer(super::page(text, offset, PAGE_BYTES))
 }
 
 /// The text of a skill, under a heading that says where its files are.

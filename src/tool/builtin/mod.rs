@@ -15,16 +15,13 @@ mod timeline;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-
 pub use self::attachment::{Attachment, attachment};
 pub(super) use self::change::load_for_writing;
 pub use self::image::image;
 pub use self::shell::{Capture, run_user_command};
 pub use self::timeline::take_destination;
-use super::Tool;
+use super::{Tool, spec};
 use crate::app::App;
-use crate::provider::ToolSpec;
 use crate::sandbox::Sandbox;
 
 /// The built-in tools, in the order in which the model is told of them.
@@ -42,19 +39,6 @@ pub fn tools(app: &Arc<App>) -> Vec<Arc<dyn Tool>> {
         Arc::new(timeline::Why),
         Arc::new(timeline::Switch),
     ]
-}
-
-pub(super) fn spec(
-    name: &str,
-    description: &str,
-    required: &[&str],
-    properties: Value,
-) -> ToolSpec {
-    ToolSpec {
-        name: name.to_owned(),
-        description: description.to_owned(),
-        parameters: json!({"type": "object", "properties": properties, "required": required}),
-    }
 }
 
 /// The absolute form of a path that the model or the user wrote. Links are not resolved.

@@ -1,7 +1,7 @@
 //! The `why` and `worktree` tools.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::permission::Effect;
 use crate::provider::ToolSpec;
+use crate::sync::lock;
 use crate::tool::{CallContext, Plan, Tool, answer, arguments};
 use crate::workspace::why;
 use crate::workspace::worktree::Worktree;
@@ -72,11 +73,7 @@ struct Destination(Mutex<Option<PathBuf>>);
 
 /// The folder in which the agent must work from its next call on, if a call has chosen one.
 pub fn take_destination(app: &App) -> Option<PathBuf> {
-    app.shared::<Destination>()
-        .0
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .take()
+    lock(&app.shared::<Destination>().0).take()
 }
 
 impl Tool for Switch {
@@ -115,10 +112,7 @@ impl Tool for Switch {
                     Action::Enter => worktree.open()?,
                     Action::Leave => &worktree.main,
                 };
-                *app.shared::<Destination>()
-                    .0
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner) = Some(folder.to_owned());
+                *lock(&app.shared::<Destination>().0) = Some(folder.to_owned());
                 Ok(answer(format!(
                     "The working folder is now {}. The worktree's branch is {}.",
                     folder.display(),

@@ -18,7 +18,7 @@ use crate::app::App;
 use crate::error::{Error, Explain, Result};
 use crate::provider::http;
 use crate::text::one_line;
-use crate::tool::{CallContext, Plan, arguments, builtin};
+use crate::tool::{CallContext, Plan, arguments, builtin, page};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const MAX_BYTES: usize = 10 << 20;
@@ -163,15 +163,7 @@ fn show(app: &App, kind: &str, body: &[u8], wish: &Arguments) -> Result<ToolResu
     if offset > text.len() {
         return Err(Error::new(format!("it ends at offset {}", text.len())));
     }
-    let start = text.floor_char_boundary(offset);
-    let end = text.floor_char_boundary(start + PAGE_BYTES);
-    let mut page = text[start..end].to_owned();
-    if end < text.len() {
-        page += &format!(
-            "\n[{} more bytes; go on with offset {end}]",
-            text.len() - end
-        );
-    }
+    let mut page = page(&text, offset, PAGE_BYTES);
     if body.len() > MAX_BYTES {
         page += &format!("\n[only its first {} MiB were read]", MAX_BYTES >> 20);
     }

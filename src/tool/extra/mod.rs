@@ -17,7 +17,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub use self::process::background_processes;
-use super::{CallContext, Plan, Tool, answer, builtin};
+use super::{CallContext, Plan, Tool, answer, spec};
 use crate::app::App;
 use crate::error::{Error, Result};
 use crate::provider::ToolSpec;
@@ -36,7 +36,7 @@ struct Extra {
 impl Tool for Extra {
     fn spec(&self) -> ToolSpec {
         let properties = (self.properties)();
-        builtin::spec(self.name, self.description, self.required, properties)
+        spec(self.name, self.description, self.required, properties)
     }
 
     fn plan(self: Arc<Self>, input: &Value, context: CallContext) -> Result<Plan> {
