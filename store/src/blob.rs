@@ -16,7 +16,7 @@ use crate::transaction::{Reader, Tables, Writer};
 use crate::{BlobId, Error, Result, Store};
 
 /// A page of 4,096 bytes, less redb's header and the key.
-const PIECE_BYTES: usize = 4072;
+pub(crate) const PIECE_BYTES: usize = 4072;
 
 /// A version of a smaller file is stored whole.
 const SMALLEST_BASE_BYTES: usize = 2 << 10;

@@ -4,6 +4,7 @@
 //! its head. These types are the stored format: a field may be added with a default, and a variant
 //! may be added, but nothing is renamed or removed.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -77,18 +78,19 @@ impl Body {
         }
     }
 
-    /// Makes it do without a blob. A changed file whose content that was becomes an unrecorded one.
-    pub fn forget_blob(&mut self, blob: BlobId) {
+    /// Makes it do without some blobs. A changed file whose content is among them becomes
+    /// an unrecorded one.
+    pub fn forget_blobs(&mut self, blobs: &HashSet<BlobId>) {
         match self {
-            Self::User(prompt) => prompt.images.retain(|image| image.blob != blob),
+            Self::User(prompt) => prompt.images.retain(|image| !blobs.contains(&image.blob)),
             Self::ToolResult(result) => {
-                result.images.retain(|image| image.blob != blob);
-                result.whole.take_if(|whole| *whole == blob);
+                result.images.retain(|image| !blobs.contains(&image.blob));
+                result.whole.take_if(|whole| blobs.contains(whole));
                 let needs = |change: &mut FileChange| {
                     [change.before, change.after]
                         .iter()
                         .flatten()
-                        .any(|file| file.blob == blob)
+                        .any(|file| blobs.contains(&file.blob))
                 };
                 result.unrecorded.extend(
                     result

@@ -202,7 +202,8 @@ impl From<io::Error> for Error {
             return Self::Locked { path, holder };
         }
         match source.kind() {
-            ErrorKind::InvalidData | ErrorKind::UnexpectedEof => Self::damaged(source),
+            ErrorKind::UnexpectedEof => Self::damaged("it is cut short"),
+            ErrorKind::InvalidData => Self::damaged(source),
             _ => Self::Io { path, source },
         }
     }

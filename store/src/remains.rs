@@ -9,7 +9,7 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use crate::blob::BlobRow;
+use crate::blob::{BlobRow, PIECE_BYTES};
 use crate::catalog::Row;
 use crate::encoding::{decompress, deserialize, verified};
 use crate::log::Stored;
@@ -31,8 +31,8 @@ pub struct Remains {
     pub blobs: HashMap<BlobId, BlobRow>,
     /// Unpacked entries by their sequence numbers.
     pub tail: BTreeMap<u64, Stored>,
-    /// Where each piece of each frame is in the file.
-    pieces: BTreeMap<u64, BTreeMap<u32, Range<usize>>>,
+    /// For each frame and position in it, the places in the file that may hold that piece.
+    pieces: BTreeMap<(u64, u32), Vec<Range<usize>>>,
 }
 
 /// A leaf of a table whose keys have one width and whose values do not.
@@ -100,10 +100,7 @@ impl Remains {
         for offset in (0..length).step_by(PAGE_BYTES) {
             if let Some(leaf) = Leaf::read(&remains.file, offset) {
                 remains.add_records(&leaf);
-                // The numbers in the keys of other tables would pass for those of frames.
-                if leaf.records::<8>().next().is_none() {
-                    remains.add_pieces(&leaf, offset);
-                }
+                remains.add_pieces(&leaf, offset);
             }
         }
         Ok(remains)
@@ -136,27 +133,45 @@ impl Remains {
         }
     }
 
-    /// Pieces have no checksums, but their frames do.
+    /// Pieces have no checksums, so rows of other tables pass for them. Frames do have one.
     fn add_pieces(&mut self, leaf: &Leaf, offset: usize) {
-        for (key, place) in leaf.rows::<12>() {
+        for (key, place) in leaf
+            .rows::<12>()
+            .filter(|(_, place)| (1..=PIECE_BYTES).contains(&place.len()))
+        {
             if let (Some(frame), Some(position)) = (key.first_chunk(), key.last_chunk()) {
-                let pieces = self.pieces.entry(u64::from_le_bytes(*frame)).or_default();
-                let place = offset + place.start..offset + place.end;
-                pieces.insert(u32::from_le_bytes(*position), place);
+                let key = (u64::from_le_bytes(*frame), u32::from_le_bytes(*position));
+                let places = self.pieces.entry(key).or_default();
+                places.push(offset + place.start..offset + place.end);
             }
         }
     }
 
     /// The numbers of what may be frames.
     pub fn frames(&self) -> impl Iterator<Item = u64> {
-        self.pieces.keys().copied()
+        let starts = self.pieces.keys().filter(|(_, position)| *position == 0);
+        starts.map(|(frame, _)| *frame)
     }
 
     /// The content of a frame, if it is whole. `base` is empty for one that stands alone.
     pub fn frame(&self, base: &[u8], frame: u64) -> Option<Vec<u8>> {
-        let numbered = self.pieces.get(&frame)?.iter().zip(0..);
-        let pieces = numbered.take_while(|((position, _), expected)| *position == expected);
-        let pieces = pieces.map(|((_, place), _)| read(&self.file, place.clone()));
-        decompress(base, &pieces.collect::<Option<Vec<_>>>()?.concat()).ok()
+        let mut compressed = Vec::new();
+        for position in 0.. {
+            let places = self.pieces.get(&(frame, position))?;
+            let full = places.iter().find(|place| place.len() == PIECE_BYTES);
+            let is_followed = self.pieces.contains_key(&(frame, position + 1));
+            // Only the last piece can be less than full.
+            for last in places
+                .iter()
+                .filter(|place| !is_followed || place.len() < PIECE_BYTES)
+            {
+                let whole = [&compressed[..], &read(&self.file, last.clone())?].concat();
+                if let Ok(content) = decompress(base, &whole) {
+                    return Some(content);
+                }
+            }
+            compressed.extend(read(&self.file, full?.clone())?);
+        }
+        None
     }
 }

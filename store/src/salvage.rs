@@ -1,6 +1,6 @@
 //! Builds a sound store from the [`Remains`] of a damaged one, which is only read.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::File;
 use std::path::Path;
 
@@ -209,16 +209,14 @@ impl Sessions<'_> {
 
 /// The entry without the content that is lost, and whether none was.
 fn mended(writer: &mut Writer, mut stored: Stored) -> Result<(Entry, bool)> {
-    let mut is_whole = true;
+    let mut lost = HashSet::new();
     for blob in stored.blobs() {
-        if writer.blob_row(blob)?.is_none() {
-            is_whole = false;
-            stored.body.forget_blob(blob);
-            if stored.text == Some(blob) {
-                stored.text = Some(writer.add_blob(LOST_TEXT.as_bytes())?);
-            }
-        }
+        lost.extend(writer.blob_row(blob)?.is_none().then_some(blob));
+    }
+    stored.body.forget_blobs(&lost);
+    if stored.text.is_some_and(|text| lost.contains(&text)) {
+        stored.text = Some(writer.add_blob(LOST_TEXT.as_bytes())?);
     }
     let sequence = writer.next_sequence();
-    Ok((writer.load(sequence.0, stored)?, is_whole))
+    Ok((writer.load(sequence.0, stored)?, lost.is_empty()))
 }

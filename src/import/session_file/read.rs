@@ -1,6 +1,6 @@
 //! Reads a session file into the current project, a few megabytes at a time.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -259,12 +259,14 @@ impl Reader<'_> {
     }
 
     fn drop_missing_blobs(&mut self, body: &mut Body) -> Result<()> {
+        let mut missing = HashSet::new();
         for blob in body.blobs() {
-            if !self.batch.has_blob(blob)? {
-                self.lines
-                    .remark("some of its saved content is not in the file, and is left out");
-                body.forget_blob(blob);
-            }
+            missing.extend((!self.batch.has_blob(blob)?).then_some(blob));
+        }
+        if !missing.is_empty() {
+            self.lines
+                .remark("some of its saved content is not in the file, and is left out");
+            body.forget_blobs(&missing);
         }
         Ok(())
     }

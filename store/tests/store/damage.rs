@@ -68,6 +68,20 @@ fn salvage_needs_no_header_and_takes_the_newest_of_all_that_was_written() {
 }
 
 #[test]
+fn salvage_tells_frames_from_the_rows_of_other_tables() {
+    // The numbers of the first commits are also those of frames.
+    let (folder, store) = scratch();
+    let mut random = Rng::with_seed(4);
+    let bodies = Vec::from_iter((0..100).map(|_| prompt(words(&mut random, 20_000))));
+    store
+        .create_session(new_session("at once"), bodies.clone())
+        .unwrap();
+    store.put_record("space", "key", &1, &[]).unwrap();
+    store.close();
+    assert!(salvaged(folder.path()) == (bodies, false));
+}
+
+#[test]
 fn a_file_that_is_cut_short_anywhere_fails_the_check() {
     let (folder, whole, entries) = filled();
     let mut most = 0;

@@ -5,7 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
+use bstr::ByteSlice;
+
 use super::session;
+use crate::support::bench::scripted;
 use crate::support::home::{Home, Run};
 use crate::support::mock::{Api, Mock, Stall, Step};
 use crate::support::output::column;
@@ -33,22 +36,25 @@ fn a_destroyed_store_is_left_alone_until_a_backup_is_restored() {
         .failure(1, "exists already");
     let file = home.kimbho.join("data/store.redb");
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    fs::write(&file, "junk").unwrap();
-    for command in [
-        &["session", "list"][..],
-        &["store", "check"],
-        &["store", "gc"],
-        &["run", "hi"],
-    ] {
-        home.run(command).failure(1, "is damaged");
+    for junk in ["junk", ""] {
+        fs::write(&file, junk).unwrap();
+        for command in [
+            &["session", "list"][..],
+            &["store", "check"],
+            &["store", "gc"],
+            &["store", "backup", "other.redb"],
+            &["run", "hi"],
+        ] {
+            home.run(command).failure(1, "is damaged");
+        }
+        assert!(
+            home.run(&["doctor"])
+                .failure(1, "store")
+                .stdout
+                .contains("away to start afresh")
+        );
+        assert_eq!(home.read(&file), junk);
     }
-    assert!(
-        home.run(&["doctor"])
-            .failure(1, "store")
-            .stdout
-            .contains("away to start afresh")
-    );
-    assert_eq!(home.read(&file), "junk");
     home.run(&["store", "restore", "backup.redb"]).success();
     assert_eq!(home.titles(), ["saved"]);
     home.run(&["doctor"]).success();
@@ -56,31 +62,63 @@ fn a_destroyed_store_is_left_alone_until_a_backup_is_restored() {
 
 #[test]
 fn doctor_saves_what_a_damaged_store_still_holds() {
-    let home = Home::default();
-    home.import(session("whole", &["intact"]) + &session("hit", &["before", "VICTIM", "after"]));
-    home.run(&["memory", "add", "Builds need protoc"]).success();
-    let file = home.kimbho.join("data/store.redb");
-    let damaged = bstr::ByteSlice::replace(&fs::read(&file).unwrap()[..], "VICTIM", "XXXXXX");
-    fs::write(&file, &damaged).unwrap();
-    home.run(&["store", "check"]).failure(1, "is damaged");
-    home.run(&["store", "backup", "backup.redb"])
-        .failure(1, "is damaged");
-    home.run(&["doctor"]).failure(1, "store");
-    assert!(fs::read(&file).unwrap() == damaged);
+    type Damage = fn(&mut Vec<u8>);
+    let kinds: [(Damage, &str); 4] = [
+        (
+            |bytes| *bytes = bytes.replace("VICTIM", "XXXXXX"),
+            " before after",
+        ),
+        (|bytes| bytes[..4096].fill(0), " before VICTIM after"),
+        (|bytes| bytes[64..320].fill(7), " before VICTIM after"),
+        (
+            |bytes| bytes.truncate(bytes.len() - 1),
+            " before VICTIM after",
+        ),
+    ];
+    for (damage, left) in kinds {
+        let home = Home::default();
+        let ids = home.import(
+            session("whole", &["intact"]) + &session("hit", &["before", "VICTIM", "after"]),
+        );
+        home.run(&["memory", "add", "Builds need protoc"]).success();
+        let file = home.kimbho.join("data/store.redb");
+        let mut bytes = fs::read(&file).unwrap();
+        damage(&mut bytes);
+        fs::write(&file, &bytes).unwrap();
+        for command in ["check", "gc"] {
+            home.run(&["store", command]).failure(1, "is damaged");
+        }
+        home.run(&["doctor"]).failure(1, "store");
+        assert!(fs::read(&file).unwrap() == bytes);
 
-    let saved = |extension: &str| {
-        let mut files = home.project.read_dir().unwrap().flatten();
-        let file = files.find(|item| item.path().extension().is_some_and(|it| it == extension));
-        home.read(file.unwrap().path())
-    };
-    assert!(saved("md").contains("Builds need protoc"));
-    fs::remove_file(file).unwrap();
-    let ids = home.import(saved("jsonl"));
-    let texts: Vec<_> = ids
-        .iter()
-        .map(|id| column(&home.export(id), "text").join(" "))
-        .collect();
-    assert_eq!(texts, [" intact", " before after"]);
+        let saved = |extension: &str| {
+            let mut files = home
+                .project
+                .read_dir()
+                .unwrap()
+                .map(|item| item.unwrap().path());
+            files
+                .find(|file| file.extension().is_some_and(|it| it == extension))
+                .unwrap()
+        };
+        let texts = |home: &Home| {
+            Vec::from_iter(
+                ids.iter()
+                    .map(|id| column(&home.export(id), "text").join(" ")),
+            )
+        };
+        assert!(home.read(saved("md")).contains("Builds need protoc"));
+        let elsewhere = Home::default();
+        elsewhere.import(home.read(saved("jsonl")));
+        assert_eq!(texts(&elsewhere), [" intact", left]);
+        home.run(&["store", "restore", saved("redb").to_str().unwrap()])
+            .success();
+        assert_eq!(texts(&home), [" intact", left]);
+        assert_eq!(
+            (home.titles().len(), home.rows(&["memory", "list"]).len()),
+            (2, 1)
+        );
+    }
 }
 
 #[test]
@@ -103,9 +141,15 @@ fn a_full_disk_gives_a_clear_error_and_loses_nothing() {
 }
 
 #[test]
-fn a_read_only_home_can_be_read_and_says_why_it_cannot_be_written() {
-    let home = Home::default();
+fn a_read_only_home_can_be_read_even_after_a_crash_and_says_why_it_cannot_be_written() {
+    let stall = Stall::default();
+    let (home, _mock) = scripted([Step::text("never").stalled(&stall)]);
     let id = &home.import(session("safe", &["hello"]))[0];
+    let mut crashing = home.command(&["run", "wait"]).spawn().unwrap();
+    stall.wait();
+    crashing.kill().unwrap();
+    crashing.wait().unwrap();
+    stall.release();
     let permit = |path: &std::path::Path, mode| {
         fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap()
     };
