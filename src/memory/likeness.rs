@@ -12,7 +12,7 @@ use kimbho_index::words::stem;
 const FILLER: &str = "a an the this that these our we i my it its please note remember always just \
     should must do does of for in with by using via here project repo repository";
 /// Other ways to write what the words of [`Role`] say.
-const SPELLINGS: [(&str, &str); 13] = [
+const SPELLINGS: [(&str, &str); 8] = [
     ("’", "'"),
     ("can't", "can not"),
     ("cannot", "can not"),
@@ -21,12 +21,9 @@ const SPELLINGS: [(&str, &str); 13] = [
     (" instead of ", " instead-of "),
     (" rather than ", " instead-of "),
     ("no longer", "not"),
-    (" has moved to ", " is now "),
-    (" moved to ", " is now "),
-    (" changed to ", " is now "),
-    (" switched to ", " is now "),
-    (" renamed to ", " is now "),
 ];
+/// Verbs that say that something was different before.
+const CHANGES: [&str; 4] = ["changed", "moved", "renamed", "switched"];
 /// Words after which a number is the one value of something, and not one among several.
 const BEFORE_VALUES: [&str; 9] = [
     "on port",
@@ -57,6 +54,8 @@ enum Role {
     Negation,
     /// "instead of", before what no longer holds.
     Contrast,
+    /// "changed from", before the old value and the new.
+    Change,
     Plain,
     /// A capitalised word inside a sentence.
     Name,
@@ -86,6 +85,7 @@ impl Word {
             "is" | "are" | "be" | "=" => ("is".to_owned(), Role::Link),
             "not" | "no" | "never" => ("not".to_owned(), Role::Negation),
             "instead-of" => (lower, Role::Contrast),
+            "changed-from" => (lower, Role::Change),
             _ if word.starts_with(|c: char| c.is_ascii_digit()) => (lower, Role::Number),
             _ if word.starts_with('-') => (word.to_owned(), Role::Plain),
             _ if word.contains(|c: char| c.is_ascii_digit() || "/.".contains(c)) => {
@@ -105,7 +105,10 @@ impl Word {
     }
 
     fn is_content(&self) -> bool {
-        !matches!(self.role, Role::Link | Role::Negation | Role::Contrast)
+        !matches!(
+            self.role,
+            Role::Link | Role::Negation | Role::Contrast | Role::Change
+        )
     }
 
     /// What values of one kind share: the unit of `30s`, or the pattern of `eu-west-1`.
@@ -126,6 +129,8 @@ pub struct Wording {
     words: Vec<Word>,
     /// How many words precede a "now": something has changed, but it may be an addition.
     news_at: Option<usize>,
+    /// How many words precede its first comma, semicolon or full stop.
+    first_clause: Option<usize>,
     /// Whether it says outright that it is a correction.
     is_correction: bool,
 }
@@ -159,6 +164,19 @@ impl<'a> Difference<'a> {
         matches!((self.old, self.new), ([], [word]) | ([word], []) if word.role == Role::Negation)
     }
 
+    /// "The port is 80", then "The port changed from 80 to 90".
+    fn names_both_values(&self) -> bool {
+        let (Some((_verb, value)), Some((change, values))) =
+            (self.old.split_first(), self.new.split_first())
+        else {
+            return false;
+        };
+        let rest = values
+            .strip_prefix(value)
+            .filter(|_| change.role == Role::Change && !value.is_empty());
+        rest.is_some_and(|rest| rest.first().is_some_and(|word| word.text == "to"))
+    }
+
     /// The two words, if one stands in the place of one.
     fn swap(&self) -> Option<(&Word, &Word)> {
         match (self.old, self.new) {
@@ -167,7 +185,7 @@ impl<'a> Difference<'a> {
         }
     }
 
-    /// Whether the stretch comes right after "is", in a sentence that does not deny it.
+    /// Whether the stretch comes right after "is".
     fn follows_link(&self) -> bool {
         matches!(self.before, [_, .., last] if last.role == Role::Link)
     }
@@ -216,8 +234,14 @@ impl<'a> Difference<'a> {
 
 impl Wording {
     pub fn of(text: &str) -> Self {
-        let spelled =
+        let mut spelled =
             (SPELLINGS.iter()).fold(text.to_owned(), |text, (from, to)| text.replace(from, to));
+        for verb in CHANGES {
+            spelled = spelled
+                .replace(&format!(" has {verb} "), &format!(" {verb} "))
+                .replace(&format!(" {verb} to "), " is now ")
+                .replace(&format!(" {verb} from "), " changed-from ");
+        }
         let mut wording = Self::default();
         for (place, written) in spelled.split_whitespace().enumerate() {
             let word = written
@@ -230,6 +254,9 @@ impl Wording {
                 // A lone capital is a name, as in "plan A".
                 lower if word != "A" && FILLER.split(' ').any(|filler| filler == lower) => {}
                 _ => wording.words.push(Word::new(word, place == 0)),
+            }
+            if written.ends_with([',', ';', '.']) && !wording.words.is_empty() {
+                wording.first_clause.get_or_insert(wording.words.len());
             }
         }
         wording
@@ -261,7 +288,10 @@ impl Wording {
         let is_denied = old.iter().any(|word| word.role == Role::Negation);
         // What differs before the "now" is another subject.
         let is_news = self.news_at.is_some_and(|at| at <= difference.before.len());
+        let first_clause = &self.words[..self.first_clause.unwrap_or(0)];
         difference.is_denial()
+            || !is_denied && Difference::between(old, first_clause).is_denial()
+            || difference.names_both_values()
             || is_contrast(old, &self.words)
             || !is_denied
                 && (difference.changes_value()

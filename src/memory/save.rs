@@ -137,7 +137,11 @@ impl Kin {
             let Some(old) = store.memory(id)? else {
                 continue;
             };
-            match wording.compare(&Wording::of(&old.text), || checker.is_stale(&old)) {
+            let likeness = match old.text == new.text {
+                true => Likeness::Same,
+                false => wording.compare(&Wording::of(&old.text), || checker.is_stale(&old)),
+            };
+            match likeness {
                 // Importing a file again must not bring back what has since been corrected.
                 Likeness::Same
                     if old.is_superseded()

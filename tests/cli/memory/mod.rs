@@ -10,3 +10,4 @@ mod instructions;
 mod reference;
 mod secrets;
 mod trust;
+mod wording;
