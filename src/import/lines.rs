@@ -11,7 +11,9 @@ use serde_json::Value;
 use crate::error::{Error, Explain, Result};
 use crate::{json, text};
 
-const MAX_LINE_BYTES: u64 = 256 << 20;
+const MAX_LINE_BYTES: usize = 256 << 20;
+/// A long line's buffer grows by this much, since doubling would take twice the limit.
+const STRIDE_BYTES: usize = 16 << 20;
 /// A line that goes on for this much longer may never end.
 const MAX_SKIPPED_BYTES: u64 = 2 << 30;
 /// For the few kinds of file that cannot be read line by line.
@@ -98,16 +100,10 @@ impl Lines {
     /// The next line that is not blank: its object, or null if it is damaged and so was skipped.
     pub fn next_line(&mut self) -> Result<Option<Value>> {
         loop {
-            self.line.clear();
             self.number += 1;
-            match self
-                .source
-                .by_ref()
-                .take(MAX_LINE_BYTES)
-                .read_until(b'\n', &mut self.line)
-            {
+            match self.read_line() {
                 Ok(0) => return Ok(None),
-                Ok(length) if length as u64 == MAX_LINE_BYTES && !self.line.ends_with(b"\n") => {
+                Ok(length) if length == MAX_LINE_BYTES && !self.line.ends_with(b"\n") => {
                     self.skip_long_line()?;
                     return Ok(Some(Value::Null));
                 }
@@ -128,6 +124,21 @@ impl Lines {
                 }
                 Err(error) => return Err(error).on_file("read", &self.path),
             }
+        }
+    }
+
+    /// Reads a line, up to the limit, and gives its length.
+    fn read_line(&mut self) -> io::Result<usize> {
+        self.line.clear();
+        loop {
+            let mut stride = self.source.by_ref().take(STRIDE_BYTES as u64);
+            if stride.read_until(b'\n', &mut self.line)? < STRIDE_BYTES
+                || self.line.ends_with(b"\n")
+                || self.line.len() == MAX_LINE_BYTES
+            {
+                return Ok(self.line.len());
+            }
+            self.line.reserve_exact(STRIDE_BYTES);
         }
     }
 

@@ -195,3 +195,12 @@ fn a_junk_index_is_rebuilt_with_one_warning_and_harms_no_session() {
     assert_eq!(home.run(&["search", "backoff"]).success().stderr, "");
     assert_eq!(home.run(&["session", "list", "--json"]).rows().len(), 2);
 }
+
+#[test]
+fn a_filter_that_no_file_passes_is_named_as_the_cause() {
+    let home = project();
+    for (language, is_cause) in [("klingon", true), ("go", false)] {
+        let run = home.run(&["search", "backoff", "--language", language]);
+        assert_eq!(run.stderr.contains("No indexed file"), is_cause, "{run:?}");
+    }
+}

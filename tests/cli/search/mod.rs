@@ -5,6 +5,8 @@ mod download;
 mod meaning;
 mod models;
 mod server;
+#[cfg(target_os = "linux")]
+mod watcher;
 
 use crate::support::home::{Home, Run};
 

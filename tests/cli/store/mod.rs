@@ -1,6 +1,8 @@
 //! Sessions, their files, imports and the upkeep of the store.
 
+mod contention;
 mod import;
+mod limits;
 mod mutation;
 mod session_file;
 mod sessions;

@@ -1,34 +1,126 @@
 //! Listing, forking and tidying sessions.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
+use bstr::ByteSlice;
+use kimbho_store::{
+    Body, Entry, EntryId, Imported, NewSession, Origin, Prompt, Session, SessionId, Store,
+};
 use serde_json::json;
 
 use super::session;
+use crate::support::bench::obliging;
 use crate::support::home::{Home, Run};
 use crate::support::mock::{Api, Mock, Step, tool_results, whole_text};
-use crate::support::output::column;
+use crate::support::output::{column, of_kind};
 
 #[test]
-fn listing_reads_no_message() {
+fn listing_five_thousand_sessions_reads_no_message() {
     let home = Home::default();
-    let many: String = (0..300)
-        .map(|number| session(&format!("task {number}"), &["UNREAD BODY"]))
-        .collect();
-    let ids = home.import(many);
-    let file = home.kimbho.join("data/store.redb");
-    let mut bytes = fs::read(&file).unwrap();
-    let bodies: Vec<_> = memchr::memmem::find_iter(&bytes, "UNREAD BODY").collect();
-    bodies.into_iter().for_each(|at| bytes[at] = b'X');
-    fs::write(&file, bytes).unwrap();
+    let store = Store::open(home.kimbho.join("data")).unwrap();
+    let new = NewSession {
+        project: store.project(&home.project).unwrap(),
+        title: "huge".into(),
+        folder: home.project.clone(),
+        origin: Origin::New,
+    };
+    let prompt = |text| {
+        Body::User(Prompt {
+            text,
+            images: Vec::new(),
+        })
+    };
+    let bodies = vec![prompt("x".repeat(1 << 20)); 300];
+    let (_, huge, entries) = store.create_session(new, bodies).unwrap();
+    let small = |number| {
+        let id = EntryId::from_bits(number);
+        Imported {
+            session: Session {
+                id: SessionId::from_bits(number),
+                title: format!("task {number}"),
+                head: Some(id),
+                ..huge.clone()
+            },
+            entries: vec![Entry {
+                id,
+                parent: None,
+                body: prompt("UNREAD BODY".into()),
+                ..entries[0]
+            }],
+            branches: Vec::new(),
+        }
+    };
+    store.import((1..5_000).map(small).collect()).unwrap();
+    drop(store);
 
+    // Every message is destroyed: the loose ones, and the start of each compressed frame.
+    let file = home.kimbho.join("data/store.redb");
+    let bytes = fs::read(&file)
+        .unwrap()
+        .replace("UNREAD BODY", "XXXXXXXXXXX");
+    fs::write(&file, bytes.replace(b"\x28\xb5\x2f\xfd\xa4", "XXXXX")).unwrap();
     assert_eq!(
         column(&home.rows(&["session", "list", "-n", "2"]), "title"),
-        ["task 299", "task 298"]
+        ["task 4999", "task 4998"]
     );
-    assert_eq!(home.titles().len(), 300);
-    home.run(&["session", "export", &ids[0]])
-        .failure(1, "damaged");
+    assert_eq!(home.titles().len(), 5_000);
+    for session in [
+        huge.id,
+        SessionId::from_bits(1),
+        SessionId::from_bits(4_999),
+    ] {
+        home.run(&["session", "export", &session.to_string()])
+            .failure(1, "damaged");
+    }
+}
+
+#[test]
+fn a_transcript_whose_first_prompt_comes_late_is_listed_by_it() {
+    let home = Home::default();
+    let bookkeeping = json!({"type": "file-history-snapshot", "snapshot": {}});
+    let prompt = json!({"type": "user", "uuid": "1", "cwd": home.project, "message": {"content": "At last"}});
+    home.write(
+        "late.jsonl",
+        format!("{bookkeeping}\n").repeat(500) + &prompt.to_string(),
+    );
+    home.run(&["import", "claude", "late.jsonl"]).success();
+    assert_eq!(home.titles(), ["At last"]);
+}
+
+#[test]
+fn a_picture_is_stored_once_through_compactions_and_forks() {
+    let (home, _mock) = obliging("", []);
+    let mut picture = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x10\0\0\0\x10\x08\x02\0\0\0".to_vec();
+    // The header's checksum, then a chunk of pixels that cannot be compressed.
+    picture.extend(b"\0\0\0\0\0\x10\0\0IDAT");
+    let mut random = fastrand::Rng::with_seed(1);
+    picture.extend(std::iter::repeat_with(|| random.u8(..)).take(1 << 20));
+    picture.extend(b"\0\0\0\0\0\0\0\0IEND\xaeB`\x82");
+    home.write("shot.png", picture);
+    home.run(&["run", "hello"]).success();
+    let room = || {
+        home.kimbho
+            .join("data/store.redb")
+            .metadata()
+            .unwrap()
+            .blocks()
+            * 512
+    };
+    let before = room();
+    home.run(&["--continue", "run", "Look at @shot.png"])
+        .success();
+    for _ in 0..20 {
+        home.run(&["--continue", "run", "more"]).success();
+        home.run(&["--continue", "/compact"]).success();
+        home.rows(&["fork", "--last"]);
+    }
+    assert_eq!(of_kind(&home.latest_entries(), "compaction").len(), 20);
+    assert!(
+        (1 << 20..3 << 20).contains(&(room() - before)),
+        "{}",
+        room() - before
+    );
 }
 
 #[test]
