@@ -7,6 +7,7 @@ mod agent;
 mod distribution;
 mod hooks;
 mod layers;
+mod manual;
 mod mcp;
 mod memory;
 mod plans;
