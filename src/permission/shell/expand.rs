@@ -21,6 +21,7 @@ impl Walker<'_> {
             self.give_up();
         }
         let mut words = Vec::new();
+        let separators = self.state.get("IFS").replace(UNKNOWN, "") + " \t\n";
         // The grammar takes a continued line for a space, where bash joins what is around it.
         let touch = |a: &Syntax, b: &Syntax| {
             a.between(a.range().end..b.range().start)
@@ -36,7 +37,7 @@ impl Walker<'_> {
             for word in glob::braces(letters) {
                 let word = self.spell_home(word);
                 let splits = |&(letter, quoting): &Letter| {
-                    quoting == Quoting::Substituted && letter.is_ascii_whitespace()
+                    quoting == Quoting::Substituted && separators.contains(letter)
                 };
                 for field in word.split(splits).filter(|field| !field.is_empty()) {
                     words.extend(glob::files(
@@ -213,6 +214,7 @@ impl Walker<'_> {
 
     fn variable(&mut self, name: &str) -> String {
         let value = self.state.get(name);
+        self.spend(value.len() / 16);
         if value.starts_with(UNKNOWN) && is_secret_variable(name) {
             self.intricate(format!("using ${name}"));
         }

@@ -63,7 +63,7 @@ impl<'a> Options<'a> {
             if word.starts_with("--") {
                 self.given.push(match word.split_once('=') {
                     Some((name, value)) => (name.into(), Some(value)),
-                    None => (word.clone(), is_listed(word, valued).then(next).flatten()),
+                    None => (word.clone(), is_among(word, valued).then(next).flatten()),
                 });
                 continue;
             }

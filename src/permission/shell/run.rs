@@ -23,6 +23,7 @@ const MAX_PATH_BYTES: usize = 4096;
 impl Walker<'_> {
     /// `input` is the text of a here-document.
     pub fn run(&mut self, words: &[String], written: &str, input: Option<&str>) {
+        self.spend(words.len());
         self.descend(|walker| {
             let Some((name, arguments)) = words.split_first() else {
                 return;
@@ -159,7 +160,12 @@ impl Walker<'_> {
                 return;
             }
         }
-        self.spend(self.state.folders.len());
+        let folders = self.state.folders.iter();
+        self.spend(
+            folders
+                .map(|folder| 1 + folder.as_os_str().len() / 64)
+                .sum(),
+        );
         let word = word.replace(UNKNOWN, "*");
         let paths = self.state.folders.iter().map(|folder| folder.join(&word));
         let paths = paths.filter(|path| certain || path.exists());
@@ -183,6 +189,13 @@ impl Walker<'_> {
             .iter()
             .map(|folder| without_dots(&folder.join(&target)))
             .collect();
+        if folders
+            .iter()
+            .any(|folder| folder.as_os_str().len() > MAX_PATH_BYTES)
+        {
+            self.give_up();
+            return Role::Acts;
+        }
         for folder in &folders {
             self.name(Access::List, &folder.to_string_lossy(), true);
         }

@@ -1,5 +1,6 @@
 //! Parses bash with tree-sitter, and notices where that grammar would read it otherwise than bash.
 
+use std::cell::Cell;
 use std::ops::{ControlFlow, Range};
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
@@ -8,6 +9,10 @@ use super::heredoc::MARK;
 
 /// How often the parser may report progress, which it does every hundred operations.
 const MAX_PROGRESS: usize = 20_000;
+/// How many chunks it may read for each that the text has. Its scanner can otherwise read to the end
+/// of the text for every token.
+const MAX_READINGS: usize = 32;
+const CHUNK_BYTES: usize = 64;
 
 /// A node with the text that it was parsed from.
 #[derive(Clone, Copy)]
@@ -22,17 +27,22 @@ pub fn parse(source: &str) -> Option<Tree> {
     parser
         .set_language(&tree_sitter_bash::LANGUAGE.into())
         .ok()?;
-    let mut reports = 0;
+    let (mut reports, chunks) = (0, Cell::new(0));
+    let most_chunks = MAX_READINGS * (source.len() / CHUNK_BYTES).max(64);
     let mut limit = |_: &ParseState| {
         reports += 1;
-        if reports > MAX_PROGRESS {
+        if reports > MAX_PROGRESS || chunks.get() > most_chunks {
             ControlFlow::Break(())
         } else {
             ControlFlow::Continue(())
         }
     };
     let options = ParseOptions::new().progress_callback(&mut limit);
-    let mut read = |offset: usize, _| source.as_bytes().get(offset..).unwrap_or_default();
+    let mut read = |offset: usize, _| {
+        chunks.update(|count| count + 1);
+        let rest = source.as_bytes().get(offset..).unwrap_or_default();
+        &rest[..rest.len().min(CHUNK_BYTES)]
+    };
     parser.parse_with_options(&mut read, None, Some(options))
 }
 

@@ -6,6 +6,8 @@ use super::{UNKNOWN, git};
 /// How many of a runner's arguments are tried as the start of a command.
 const MAX_GUESSES: usize = 12;
 const SHELLS: &str = "sh bash dash zsh ksh ash";
+/// Scripts that are no files: the standard input, and a process substitution.
+const FED: &str = "- /dev/stdin /dev/fd/0 /dev/fd/63";
 /// Programs that start the command in their arguments, after options that are not known here.
 const RUNNERS: &str = "bundle bunx busybox caffeinate chroot chrt conda direnv entr fish flock ionice ltrace mise npx \
     parallel pipenv pnpm poetry runuser script strace su taskset unbuffer unshare uv uvx valgrind watch xvfb-run yarn";
@@ -37,7 +39,15 @@ pub fn unwrap<'a>(name: &str, arguments: &'a [String]) -> Wrapping<'a> {
     // The options that take a value, those that do more than run the command, and how many
     // operands come before the command.
     let (valued, acting, skipped) = match name {
-        "builtin" | "nohup" | "setsid" | "coproc" | "!" | "{" | "if" | "then" | "else"
+        // Only a compound command can have a name before it.
+        "coproc"
+            if arguments
+                .get(1)
+                .is_some_and(|word| is_listed(word, "{ if while until")) =>
+        {
+            ("", "", 1)
+        }
+        "builtin" | "nohup" | "setsid" | "coproc" | "!" | "{" | "if" | "then" | "elif" | "else"
         | "while" | "until" | "do" => ("", "", 0),
         "command" if !Options::leading(arguments, "").0.has("-v -V") => ("", "", 0),
         "exec" => ("-a", "-a", 0),
@@ -51,8 +61,11 @@ pub fn unwrap<'a>(name: &str, arguments: &'a [String]) -> Wrapping<'a> {
         "eval" => {
             return Wrapping {
                 shares_shell: true,
-                ..transparent(Inner::Source(arguments.join(" ")))
+                ..transparent(Inner::Source(Options::leading(arguments, "").1.join(" ")))
             };
+        }
+        "." | "source" if arguments.first().is_some_and(|file| is_listed(file, FED)) => {
+            return opaque([Inner::Input]);
         }
         "trap" => {
             return opaque(
@@ -116,14 +129,14 @@ fn guesses(arguments: &[String]) -> Wrapping<'_> {
 }
 
 fn environment<'a>(name: &str, arguments: &'a [String]) -> Wrapping<'a> {
-    let valued =
-        "-u -C -S -a -g -p -D -U --unset --chdir --split-string --argv0 --user --group --prompt";
-    let valued = if name == "env" {
-        valued.into()
-    } else {
-        valued.replace("-S ", "")
+    let valued = match name {
+        "env" => "-a -u -C -P -S --argv0 --chdir --split-string --unset",
+        _ => {
+            "-a -g -h -p -r -t -u -C -D -R -T -U --chdir --chroot --close-from --command-timeout --group --host \
+            --other-user --prompt --role --type --user"
+        }
     };
-    let (options, rest) = Options::leading(arguments, &valued);
+    let (options, rest) = Options::leading(arguments, valued);
     let rest = if rest.first().is_some_and(|word| word == "-") {
         &rest[1..]
     } else {
@@ -131,10 +144,19 @@ fn environment<'a>(name: &str, arguments: &'a [String]) -> Wrapping<'a> {
     };
     let variables: Vec<_> = rest.iter().map_while(|word| word.split_once('=')).collect();
     let command = &rest[variables.len()..];
-    let inner = match options.values("-S --split-string").next() {
-        Some(start) => Inner::Source(format!("{start} {}", command.join(" "))),
-        None => Inner::Words(command.to_vec()),
-    };
+    let inner = Inner::Words(match options.values("-S --split-string").next() {
+        // They are more arguments of `env`, which has its own escapes and variables.
+        Some(start) => {
+            let split = shlex::split(start).filter(|_| !start.contains(['\\', '$']));
+            [
+                &[name.into()],
+                &*split.unwrap_or(vec![UNKNOWN.into()]),
+                command,
+            ]
+            .concat()
+        }
+        None => command.to_vec(),
+    });
     // Without a command, `env` prints variables that may be secret.
     let is_transparent =
         name == "env" && !command.is_empty() && options.only("-i -u --unset --ignore-environment");
@@ -202,8 +224,8 @@ fn shell(arguments: &[String]) -> Wrapping<'_> {
     let inner = match rest.first().map(String::as_str) {
         Some(source) if options.has("-c") => Inner::Source(source.into()),
         _ if options.has("-n --version --help") => return Wrapping::default(),
-        Some("-" | "/dev/stdin" | "/dev/fd/63") | None => Inner::Input,
-        Some(_) if options.has("-s") => Inner::Input,
+        None => Inner::Input,
+        Some(file) if is_listed(file, FED) || options.has("-s") => Inner::Input,
         Some(_) => return Wrapping::default(),
     };
     Wrapping {
