@@ -5,6 +5,7 @@ pub mod support;
 
 mod agent;
 mod distribution;
+mod fuzz;
 mod hooks;
 mod layers;
 mod manual;

@@ -1,0 +1,35 @@
+//! What fuzzing has found that is not kept as a seed, since it is large or needs the binary.
+
+use super::targets::shell;
+use crate::support::home::Home;
+
+/// What the binary says, under the memory cap, of a command when only `git clean` is denied.
+fn explained(command: &str) -> String {
+    let home = Home::default();
+    home.configure("permission.bash = { '*' = 'allow', 'git clean *' = 'deny' }");
+    let run = home.run_capped(&["permissions", "explain", "bash", command]);
+    run.success().stdout
+}
+
+#[test]
+fn a_denied_command_stays_denied_inside_each_wrapper_and_compound() {
+    (0..=u8::MAX).for_each(|choice| shell::compound(&[choice]));
+}
+
+#[test]
+fn a_variable_is_split_where_the_command_says() {
+    assert!(explained("IFS=,; words=git,clean; $words -n").starts_with("deny"));
+}
+
+#[test]
+fn a_short_command_that_stands_for_a_vast_one_is_asked_about() {
+    let long = "x".repeat(4000);
+    for command in [
+        format!("a={long}; echo {}", "$a".repeat(60_000)),
+        "nice ".repeat(99) + &"a ".repeat(60_000),
+        format!("make; {}", format!("cd {};", &long[..200]).repeat(500)),
+        "a=(".repeat(30_000),
+    ] {
+        assert!(explained(&command).starts_with("ask"), "{}", &command[..9]);
+    }
+}
