@@ -2,6 +2,7 @@
 //!
 //! Every search sees all that is stored. Catching up only makes later searches faster.
 
+mod heap;
 mod moment;
 pub mod original;
 
@@ -103,6 +104,7 @@ pub fn catch_up_in_background(app: &Arc<App>) {
         std::thread::spawn(move || {
             // Searches are right without it, and `kimbho index` reports a lasting fault.
             let _ = catch_up_if_far_behind(&app).and_then(|()| embed_some(&app));
+            heap::shrink();
             state.catching_up.store(false, Ordering::Relaxed);
         });
     }
