@@ -113,16 +113,7 @@ pub async fn run(
         () = wind_down => {}
         _ = cut_short(Some(Instant::now() + GRACE)) => {}
     }
-    let end =
-        cut.unwrap_or_else(
-            || match run.outcome.as_ref().map(|outcome| outcome.ending.clone()) {
-                None | Some(Ending::Done) => run.trouble.take().unwrap_or(End::Done),
-                Some(Ending::Interrupted) => End::Interrupted,
-                Some(Ending::Refused(error)) => End::Refused(error),
-                Some(Ending::Stopped(error)) => End::Stopped(error),
-                Some(Ending::Failed(error)) => End::Failed(error),
-            },
-        );
+    let end = cut.unwrap_or_else(|| run.end());
     run.printer
         .finish(run.engine.status().session, &end, run.outcome)?;
     Ok(end)
@@ -138,6 +129,17 @@ struct Run {
 }
 
 impl Run {
+    /// How the work ended by itself.
+    fn end(&mut self) -> End {
+        match self.outcome.as_ref().map(|outcome| outcome.ending.clone()) {
+            None | Some(Ending::Done) => self.trouble.take().unwrap_or(End::Done),
+            Some(Ending::Interrupted) => End::Interrupted,
+            Some(Ending::Refused(error)) => End::Refused(error),
+            Some(Ending::Stopped(error)) => End::Stopped(error),
+            Some(Ending::Failed(error)) => End::Failed(error),
+        }
+    }
+
     /// Lets the session's last hooks run, and shows their warnings.
     async fn close(&mut self) {
         self.engine.clone().shutdown().await;

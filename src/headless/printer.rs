@@ -71,10 +71,23 @@ impl Printer {
             }) if self.notice.as_ref() == Some(&error.message) => self.notice = None,
             _ => (self.notice.take().iter()).try_for_each(|notice| self.remark(notice))?,
         }
-        let progress = match event {
+        if let Event::Text(text) = event
+            && self.live
+        {
+            self.mid_line = !text.ends_with('\n');
+            write!(io::stdout(), "{}", inert(text))?;
+            return io::stdout().flush();
+        }
+        self.progress(event)
+            .map_or(Ok(()), |progress| self.remark(&progress))
+    }
+
+    /// What stderr says of an event, if anything.
+    fn progress(&mut self, event: &Event) -> Option<String> {
+        Some(match event {
             Event::Planned(board) => {
                 (self.board, self.is_planned) = (Some(board.clone()), true);
-                return Ok(());
+                return None;
             }
             Event::Board(board) => {
                 (self.board, self.is_planned) = (Some(board.clone()), false);
@@ -86,15 +99,10 @@ impl Printer {
                 .and_then(|board| board.update(row.clone()))
             {
                 Some(known) if (known.state, &known.note) == (row.state, &row.note) => {
-                    return Ok(());
+                    return None;
                 }
                 _ => row.to_string(),
             },
-            Event::Text(text) if self.live => {
-                self.mid_line = !text.ends_with('\n');
-                write!(io::stdout(), "{}", inert(text))?;
-                return io::stdout().flush();
-            }
             Event::Entry(entry) => match &entry.body {
                 Body::Assistant(reply)
                     if !self.live && !reply.calls.is_empty() && !reply.text.trim().is_empty() =>
@@ -106,7 +114,7 @@ impl Printer {
                 }
                 Body::Notice(notice) => {
                     self.notice = Some(notice.text.clone());
-                    return Ok(());
+                    return None;
                 }
                 Body::Context(Context {
                     source: Source::Check { command, passed },
@@ -116,7 +124,7 @@ impl Printer {
                     if *passed { "verified" } else { "check failed" }
                 ),
                 Body::Compaction(_) => "Compacted the conversation.".to_owned(),
-                _ => return Ok(()),
+                _ => return None,
             },
             Event::CallStarted {
                 call,
@@ -132,9 +140,8 @@ impl Printer {
             }
             Event::Warning(text) => format!("warning: {text}"),
             Event::Output(text) => text.clone(),
-            _ => return Ok(()),
-        };
-        self.remark(&progress)
+            _ => return None,
+        })
     }
 
     fn remark(&mut self, progress: &str) -> io::Result<()> {
