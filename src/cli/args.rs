@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand};
 
 use crate::command::conversation::Resume;
 use crate::command::{Action, Slash};
+use crate::config::provider::Effort;
 use crate::headless::Format;
 
 /// A terminal coding agent that never forgets
@@ -71,11 +72,14 @@ pub struct Flags {
     #[arg(short, long)]
     pub print: bool,
     /// Work in this folder
-    #[arg(short = 'w', long, value_name = "DIR")]
+    #[arg(short = 'w', long, alias = "cd", value_name = "DIR")]
     pub cwd: Option<PathBuf>,
     /// The model, as provider/model
     #[arg(short, long)]
     pub model: Option<String>,
+    /// How hard the model reasons
+    #[arg(long, value_name = "LEVEL", ignore_case = true)]
+    pub effort: Option<Effort>,
     /// The agent: code, ask, debug, plan, orchestrator, or one of your own
     #[arg(long, value_name = "NAME")]
     pub agent: Option<String>,
@@ -89,7 +93,7 @@ pub struct Flags {
     #[arg(long = "continue", group = "session")]
     pub latest: bool,
     /// With --resume or --continue, go on in a fork
-    #[arg(long, requires = "session")]
+    #[arg(long, alias = "fork-session", requires = "session")]
     pub fork: bool,
     /// Override a setting (also -c KEY=VALUE)
     #[arg(long, value_name = "KEY=VALUE")]
@@ -107,7 +111,7 @@ pub struct Flags {
     #[arg(long, visible_alias = "full-auto")]
     pub auto: bool,
     /// No prompts and no sandbox; deny rules still hold
-    #[arg(long, conflicts_with = "sandbox")]
+    #[arg(long, aliases = ["dangerously-skip-permissions", "dangerously-bypass-approvals-and-sandbox"], conflicts_with = "sandbox")]
     pub yolo: bool,
     /// Sandbox every command, with no outside network
     #[arg(long)]
@@ -131,7 +135,7 @@ pub struct Flags {
     #[arg(long, value_name = "TEXT")]
     pub append_system_prompt: Option<String>,
     /// Make the answer JSON that matches this JSON Schema
-    #[arg(long, value_name = "FILE|JSON")]
+    #[arg(long, alias = "json-schema", value_name = "FILE|JSON")]
     pub output_schema: Option<String>,
     /// Stop a turn after this many model calls
     #[arg(long, visible_alias = "max-agent-steps", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
@@ -143,7 +147,7 @@ pub struct Flags {
     #[arg(long, value_name = "N")]
     pub max_auto_tasks: Option<u32>,
     /// Stop a turn once it has cost this much
-    #[arg(long, value_name = "DOLLARS", value_parser = positive)]
+    #[arg(long, alias = "max-budget-usd", value_name = "DOLLARS", value_parser = positive)]
     pub max_cost: Option<f64>,
     /// End a headless run after this long
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]

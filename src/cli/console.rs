@@ -1,15 +1,18 @@
 //! A command's output on the standard streams.
 
-use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::io::{self, BufRead, BufWriter, IsTerminal, Read, Stdout, Write};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
 use serde_json::Value;
 
 use crate::command::Output;
-use crate::error::{Error, Result};
+use crate::error::{Error, Explain, Result};
 use crate::protocol::Question;
 use crate::text::inert;
+
+/// Far more than any key or name.
+const MOST_ANSWER_BYTES: u64 = 1 << 20;
 
 pub struct Console {
     stdout: Watched,
@@ -127,23 +130,34 @@ impl Output for Console {
 
     /// Reads one line of stdin, so that a script may pipe its answers.
     fn ask(&mut self, question: Question) -> Result<String> {
-        self.note(&question.text);
+        let stdin = io::stdin();
+        // A key that is piped in need not be asked for.
+        if !question.secret || stdin.is_terminal() {
+            self.note(&question.text);
+        }
         for (number, option) in (1..).zip(&question.options) {
             remark(&format!("  {number}. {option}"));
         }
-        let stdin = io::stdin();
         let modes = tcgetattr(&stdin).ok().filter(|_| question.secret);
         if let Some(mut hidden) = modes.clone() {
             hidden.local_modes.remove(LocalModes::ECHO);
             tcsetattr(&stdin, OptionalActions::Now, &hidden)?;
         }
         let mut line = String::new();
-        let read = stdin.read_line(&mut line);
+        let read = stdin.lock().take(MOST_ANSWER_BYTES).read_line(&mut line);
         modes
             .iter()
             .try_for_each(|modes| tcsetattr(&stdin, OptionalActions::Now, modes))?;
-        if read? == 0 {
-            return Err(Error::new("there is nobody to answer that").hint("run it in a terminal"));
+        match read.explain("cannot read the answer")? as u64 {
+            0 => {
+                return Err(
+                    Error::new("there is nobody to answer that").hint("run it in a terminal")
+                );
+            }
+            MOST_ANSWER_BYTES => {
+                return Err(Error::new("the answer is over 1 MB").hint("give it alone on one line"));
+            }
+            _ => {}
         }
         let chosen = line
             .trim()

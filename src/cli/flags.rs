@@ -1,9 +1,11 @@
 //! Turns the general options into checked settings, once.
 
+use std::io::IsTerminal;
 use std::path::Path;
 use std::sync::Arc;
 
 use kimbho_store::SessionId;
+use tokio::time::Instant;
 
 use super::args::Flags;
 use super::console::remark;
@@ -23,6 +25,7 @@ impl Flags {
                 .as_deref()
                 .map(|model| format!("model={}", toml::Value::from(model))),
         );
+        pairs.extend(self.effort.map(|level| format!("effort={level}")));
         pairs.extend(self.auto.then(|| "approval_mode=auto".to_owned()));
         pairs.extend(
             self.max_repair_attempts
@@ -42,6 +45,13 @@ impl Flags {
             allowed_tools: self.allowed_tools.clone(),
             disallowed_tools: self.disallowed_tools.clone(),
         };
+        if let Some(folder) = &self.cwd {
+            let hint = "-w names a folder; --worktree NAME makes a worktree";
+            folder
+                .metadata()
+                .on_file("work in", folder)
+                .map_err(|error| error.hint(hint))?;
+        }
         let app = App::new(
             Paths::from_environment()?,
             self.cwd.as_deref().unwrap_or(Path::new(".")),
@@ -103,6 +113,19 @@ impl Flags {
         })
     }
 
+    /// Whether a person is at a terminal, and has not asked for printed output.
+    pub fn is_interactive(&self) -> bool {
+        !self.print
+            && self.format() == Format::Text
+            && std::io::stdin().is_terminal()
+            && std::io::stdout().is_terminal()
+    }
+
+    /// When `--timeout` passes, counted from now.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.timeout.map(|timeout| Instant::now() + timeout)
+    }
+
     /// Whether `--resume` was given without an id.
     pub fn wants_picker(&self) -> bool {
         self.resume.as_deref() == Some("")
@@ -115,7 +138,13 @@ impl Flags {
                 return Err(Error::usage("--resume needs a session's id here")
                     .hint("`kimbho resume --list` prints them"));
             }
-            Some(prefix) => app.store()?.find_session(prefix)?,
+            Some(prefix) => app.store()?.find_session(prefix).map_err(|error| {
+                // Kimbho's own ids have no dashes.
+                match prefix.contains('-') {
+                    true => Error::from(error).hint("`kimbho resume-claude ID` and `resume-codex ID` take the ids of those agents"),
+                    false => error.into(),
+                }
+            })?,
             None if self.latest => app.latest_session()?,
             None => return Ok(None),
         };

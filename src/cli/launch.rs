@@ -1,6 +1,5 @@
 //! Chooses between a plain command, a headless run and the terminal interface, and starts it.
 
-use std::io::IsTerminal;
 use std::sync::Arc;
 
 use kimbho_store::SessionId;
@@ -12,16 +11,17 @@ use super::input;
 use crate::app::App;
 use crate::command::conversation::{self, Resume};
 use crate::command::{Bounds, Invocation, Next, Slash};
-use crate::engine;
+
 use crate::error::{Error, Result};
 use crate::headless::{self, End, Format};
 use crate::permission::Gate;
 use crate::protocol::query::View;
-use crate::protocol::{Command, Mode, Status};
+use crate::protocol::{Command, Mode, SlashCommand, Status};
 use crate::provider::Model;
-use crate::tui::Start;
+use crate::tui::{self, Start};
 use crate::workspace::rewind;
 use crate::workspace::worktree::Worktree;
+use crate::{engine, server};
 
 pub struct Launch {
     flags: Flags,
@@ -38,7 +38,7 @@ impl Drop for Launch {
 
 impl Launch {
     pub fn new(flags: Flags) -> Result<Self> {
-        let deadline = flags.timeout.map(|timeout| Instant::now() + timeout);
+        let deadline = flags.deadline();
         let app = Arc::new(flags.app()?);
         rewind::finish_interrupted(&app)
             .iter()
@@ -50,16 +50,9 @@ impl Launch {
         })
     }
 
-    fn is_interactive(&self) -> bool {
-        !self.flags.print
-            && self.flags.format() == Format::Text
-            && std::io::stdin().is_terminal()
-            && std::io::stdout().is_terminal()
-    }
-
     /// The terminal interface where there is a terminal, else a headless run.
     pub async fn converse(self, words: &[String]) -> Result<End> {
-        if !self.is_interactive() {
+        if !self.flags.is_interactive() {
             return self.headless_prompt(words).await;
         }
         if self.flags.wants_picker() {
@@ -74,13 +67,14 @@ impl Launch {
     }
 
     pub async fn headless_prompt(self, words: &[String]) -> Result<End> {
-        // A slash command may come quoted as one word.
-        if let Some(Ok(command)) = words
-            .join(" ")
-            .strip_prefix('/')
-            .map(|line| Slash::parse(&line.into()))
+        // A slash command may come quoted as one word. A path such as /etc/hosts starts a prompt.
+        if let Some(written) = words.join(" ").strip_prefix('/').map(SlashCommand::from)
+            && !written.name().is_empty()
+            && !written.name().contains('/')
         {
-            return self.slash(command).await;
+            return self
+                .slash(Slash::parse(&written).unwrap_or_else(|error| error.exit()))
+                .await;
         }
         let prompt = tokio::select! {
             biased;
@@ -103,7 +97,7 @@ impl Launch {
             (self.flags.resume, self.flags.latest) = (resume.id, resume.last);
             return self.converse(&[]).await;
         }
-        resume.list |= !self.is_interactive();
+        resume.list |= !self.flags.is_interactive();
         let next = self
             .command(None, |invocation| resume.run(invocation))
             .await?;
@@ -201,15 +195,15 @@ impl Launch {
 
     async fn follow(&self, session: Option<SessionId>, next: Next) -> Result<End> {
         match next {
-            Next::Engine(Command::Open(session)) if self.is_interactive() => {
+            Next::Engine(Command::Open(session)) if self.flags.is_interactive() => {
                 self.interface(session, Start::Conversation).await
             }
-            Next::Show(view) if self.is_interactive() => {
+            Next::Show(view) if self.flags.is_interactive() => {
                 self.interface(session, Start::Show(view)).await
             }
             // Work that will have questions goes where they can be answered.
             Next::Engine(command @ (Command::RunPlan(_) | Command::Quest(Some(_))))
-                if self.is_interactive()
+                if self.flags.is_interactive()
                     && (matches!(command, Command::Quest(_))
                         || !matches!(Gate::new(&self.app)?.mode(), Mode::Auto | Mode::Yolo)) =>
             {
@@ -247,13 +241,14 @@ impl Launch {
     }
 
     async fn interface(&self, session: Option<SessionId>, start: Start) -> Result<End> {
-        let (engine, events) =
-            engine::start(Arc::clone(&self.app), self.flags.options()?, session)?;
+        let options = self.flags.options()?;
+        let (engine, events) = engine::start(Arc::clone(&self.app), options.clone(), session)?;
         let _farewell = Farewell(engine.clone());
         engine.start_servers();
-        super::interface::run(engine, events, self.flags.options()?, start)
-            .await
-            .map(|()| End::Done)
+        let settings = engine.app().settings().interface.clone();
+        let (engine, events) = server::shareable(engine, events, options)?;
+        tui::run(engine, events, settings, start).await?;
+        Ok(End::Done)
     }
 }
 

@@ -5,8 +5,8 @@ mod arrange;
 mod console;
 mod distribution;
 mod flags;
+mod habits;
 mod input;
-mod interface;
 mod launch;
 mod remote;
 
@@ -32,8 +32,16 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<End> {
-    let definition = Cli::command();
+    let mut definition = Cli::command();
     let arranged = arrange::arrange(&definition, std::env::args_os());
+    if arranged
+        .words
+        .iter()
+        .any(|word| word == "-h" || word == "--help")
+    {
+        let pointer = "General options such as --json and --cwd work too; see `kimbho --help`.";
+        definition = definition.mut_subcommands(|command| command.after_help(pointer));
+    }
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .enable_all()
@@ -95,24 +103,25 @@ async fn slash(flags: args::Flags, command: Slash) -> Result<End> {
 
 /// `kimbho sesion list` is a slip, and must not cost a request.
 fn refuse_mistyped_command(prompt: &[String]) -> Result<()> {
-    let Some(word) = prompt
-        .first()
-        .filter(|word| word.len() > 4 && !word.contains(' '))
-    else {
+    let Some((word, rest)) = prompt.split_first().filter(|(word, _)| !word.contains(' ')) else {
         return Ok(());
     };
-    let definition = Cli::command();
-    match nearest(
-        word,
-        definition.get_subcommands().map(clap::Command::get_name),
-    )
-    .filter(|name| strsim::damerau_levenshtein(word, name) == 1)
-    {
-        Some(name) => Err(
-            Error::usage(format!("there is no command `{word}`")).hint(format!(
-                "did you mean `kimbho {name}`? To send it as a prompt, use `kimbho run`"
-            )),
-        ),
-        None => Ok(()),
-    }
+    let meant = match (word.as_str(), rest) {
+        ("update", []) => Some("upgrade".to_owned()),
+        ("version", []) => Some("--version".to_owned()),
+        (_, []) if Slash::definition().find_subcommand(word).is_some() => Some(format!("/{word}")),
+        _ if word.len() > 4 => {
+            let definition = Cli::command();
+            let names = definition.get_subcommands().map(clap::Command::get_name);
+            let near =
+                nearest(word, names).filter(|name| strsim::damerau_levenshtein(word, name) == 1);
+            near.map(String::from)
+        }
+        _ => None,
+    };
+    meant.map_or(Ok(()), |name| {
+        let hint =
+            format!("did you mean `kimbho {name}`? To send it as a prompt, use `kimbho run`");
+        Err(Error::usage(format!("there is no command `{word}`")).hint(hint))
+    })
 }

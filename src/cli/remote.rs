@@ -1,12 +1,11 @@
 //! The front ends that speak to another program: `acp`, `serve`, `attach` and `cloud`.
 
-use std::io::{IsTerminal, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::args::Flags;
 use super::console::{Console, remark};
@@ -151,10 +150,6 @@ fn print(json: bool, text: &str, row: Value) -> Result<()> {
     console.finish(printed).map(drop)
 }
 
-fn deadline(flags: &Flags) -> Option<Instant> {
-    flags.timeout.map(|timeout| Instant::now() + timeout)
-}
-
 /// A path from the command line, which starts at the shell's folder; else the one from the settings.
 fn given_or(given: Option<PathBuf>, set: Option<PathBuf>) -> Result<Option<PathBuf>> {
     Ok(given.map(std::path::absolute).transpose()?.or(set))
@@ -231,10 +226,7 @@ impl Attach {
             None if !self.new => client.current_run().await?.map(|run| run.to_string()),
             named => named,
         };
-        let is_interactive = !flags.print
-            && flags.format() == Format::Text
-            && std::io::stdin().is_terminal()
-            && std::io::stdout().is_terminal();
+        let is_interactive = flags.is_interactive();
         if !is_interactive && session.is_none() && self.prompt.is_none() {
             return Err(Error::new("the server has no session to follow")
                 .hint("name one, or send work with --prompt"));
@@ -249,7 +241,7 @@ impl Attach {
         let mut started = client.start(&order).await?;
         if !is_interactive {
             let (engine, events) = server::watch(Arc::clone(app), client, &started)?;
-            return headless::run(engine, events, flags.format(), deadline(flags), |_| {}).await;
+            return headless::run(engine, events, flags.format(), flags.deadline(), |_| {}).await;
         }
         // A terminal shows the conversation from before the prompt too.
         started.after = None;
@@ -280,7 +272,7 @@ impl Cloud {
             return Ok(End::Done);
         }
         let (engine, events) = server::watch(Arc::clone(app), client, &started)?;
-        headless::run(engine, events, Format::StreamJson, deadline(flags), |_| {}).await
+        headless::run(engine, events, Format::StreamJson, flags.deadline(), |_| {}).await
     }
 }
 

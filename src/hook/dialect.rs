@@ -21,7 +21,8 @@ pub const CLAUDE_NAMES: [(&str, &str); 8] = [
     ("task", "Agent"),
     ("edit", "MultiEdit"),
 ];
-const CAPITALISED: [&str; 7] = ["Read", "Write", "Edit", "Bash", "Grep", "Glob", "Skill"];
+/// The tools that Claude Code calls the same, but for the first letter.
+pub const CAPITALISED: [&str; 7] = ["Read", "Write", "Edit", "Bash", "Grep", "Glob", "Skill"];
 /// A tool, its name for an argument, and Claude Code's.
 const ARGUMENTS: [(&str, &str, &str); 11] = [
     ("read", "path", "file_path"),

@@ -3,6 +3,7 @@
 mod commands;
 mod conversation;
 mod editing;
+mod habits;
 mod plans;
 mod rendering;
 mod screens;
