@@ -4,7 +4,7 @@ use crossterm::event::KeyCode::{Char, Enter, Esc, Tab};
 
 use super::editor::Editor;
 use super::keys::{CTRL, Key, PLAIN};
-use super::render::{Look, Row, bold, columns, diff, piece, plain, spaces};
+use super::render::{Look, Row, abridged, bold, columns, diff, piece, plain, spaces};
 use super::selection::Selection;
 use super::terminal::painter::Frame;
 use crate::protocol::{Answer, Approval, Command, Question, Request, RequestId};
@@ -271,7 +271,7 @@ impl Dialog {
             let moves = if count > room { &place } else { "move" };
             ending.extend(look.hints(&[("enter", "choose"), ("↑↓", moves), ("esc", "cancel")]));
         }
-        let mut body = look.wrap(spaces(2), vec![bold(self.subject.trim_end())]);
+        let mut body = look.wrap(spaces(2), vec![bold(abridged(self.subject.trim_end()))]);
         for file in diff::parse(&self.diff) {
             body.extend(file.rows(height, true, true, look));
         }

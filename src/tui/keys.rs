@@ -80,6 +80,7 @@ pub enum Action {
     Undo,
     Redo,
     Sidebar,
+    Sessions,
     Redraw,
     Suspend,
     /// Runs this slash command.
@@ -101,7 +102,7 @@ const ACTIONS: [(Action, &str, &[&str], &str); 21] = [
     (Action::Undo, "undo", &["ctrl+_", "<leader> u"], "Undo typing"),
     (Action::Redo, "redo", &["<leader> r"], "Redo typing"),
     (Action::Sidebar, "sidebar", &["<leader> b"], "Show or hide the sidebar"),
-    (Action::Run("resume"), "resume", &["<leader> l"], "Continue the turn, or pick a session"),
+    (Action::Sessions, "resume", &["<leader> l"], "Pick a session to open"),
     (Action::Run("new"), "new", &["<leader> n"], "Start a new session"),
     (Action::Run("model"), "model", &["<leader> m"], "Pick a model"),
     (Action::Run("diff"), "diff", &["<leader> d"], "Show the uncommitted changes"),

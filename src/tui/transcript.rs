@@ -5,7 +5,7 @@ use ratatui::style::Style;
 
 use super::render::call::{self, Todo};
 use super::render::markdown::{self, Markdown};
-use super::render::{Look, Piece, Row, bold, indent, piece, plain, spaces};
+use super::render::{Look, Piece, Row, abridged, bold, indent, piece, plain, spaces};
 use crate::error::Error;
 use crate::text::{count, one_line};
 
@@ -104,7 +104,10 @@ impl Transcript {
 
     /// Adds a remark of the interface's own.
     pub fn remark(&mut self, text: &str, look: &Look) {
-        self.block(look.wrap(look.muted("· "), vec![look.muted(text.trim_end())]));
+        self.block(look.wrap(
+            look.muted("· "),
+            vec![look.muted(abridged(text.trim_end()))],
+        ));
     }
 
     pub fn warning(&mut self, text: &str, look: &Look) {
@@ -125,6 +128,7 @@ impl Transcript {
 
     /// Adds what a command printed. A row of a table is broken within its second column.
     pub fn printed(&mut self, text: &str, look: &Look) {
+        let text = abridged(text);
         let rows = text.trim_end().lines().flat_map(|line| {
             let content = line.trim_start();
             let second = content.split_once("  ").map(|(_, rest)| rest.trim_start());
@@ -144,7 +148,7 @@ impl Transcript {
 
     /// Adds what the user typed, after `mark`.
     pub fn typed(&mut self, mark: &str, text: &str, look: &Look) {
-        let mut rows = look.wrap(look.accent(mark), vec![bold(text.trim_end())]);
+        let mut rows = look.wrap(look.accent(mark), vec![bold(abridged(text.trim_end()))]);
         if !self.unfolded && rows.len() > PROMPT_ROWS {
             let hidden = PROMPT_ROWS - 4..rows.len() - 3;
             let fold = look.fit(vec![spaces(2), look.folded(hidden.len())]);
@@ -168,7 +172,7 @@ impl Transcript {
         match reasoning.trim() {
             "" => {}
             text if self.unfolded => {
-                self.block(look.wrap(look.muted("∴ "), vec![piece(text, style)]))
+                self.block(look.wrap(look.muted("∴ "), vec![piece(abridged(text), style)]))
             }
             text => {
                 let gist = one_line(text, look.width).replace("**", "");
@@ -185,7 +189,10 @@ impl Transcript {
         }
         let stream = self.stream.get_or_insert_default();
         stream.text.push_str(delta);
-        let rows = answer(stream.markdown.push(delta, &inside(look)), !stream.begun);
+        let rows = answer(
+            stream.markdown.push(&abridged(delta), &inside(look)),
+            !stream.begun,
+        );
         stream.begun |= !rows.is_empty();
         self.after_short_call &= rows.is_empty();
         self.finished.extend(rows);
@@ -293,7 +300,7 @@ impl Transcript {
                 ])]);
                 if self.unfolded {
                     self.finished.extend(answer(
-                        markdown::render(&compaction.text, &inside(look)),
+                        markdown::render(&abridged(&compaction.text), &inside(look)),
                         true,
                     ));
                 }

@@ -45,7 +45,10 @@ impl<'a> Line<'a> {
 
 /// The path that a terminal pastes when a picture's file is dropped on it.
 fn dropped_picture(pasted: &str) -> Option<String> {
-    let [path] = <[String; 1]>::try_from(shlex::split(pasted)?).ok()?;
+    let mut words = shlex::Shlex::new(pasted);
+    let path = words
+        .next()
+        .filter(|_| words.next().is_none() && !words.had_error)?;
     let ending = path.strip_prefix('/')?.rsplit_once('.')?.1.to_lowercase();
     ["png", "jpg", "jpeg", "gif", "webp"]
         .contains(&ending.as_str())

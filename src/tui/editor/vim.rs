@@ -182,7 +182,7 @@ fn counted(command: &str) -> (usize, &str) {
 
 fn operate(operator: char, target: &str, count: usize, editor: &mut Editor) -> Result<(), Stop> {
     let (times, target) = counted(target);
-    let (count, at) = (count * times, editor.cursor);
+    let (count, at) = ((count * times).min(LARGEST_COUNT), editor.cursor);
     let on_word = editor.after().starts_with(|c: char| !c.is_whitespace());
     let (range, reach) = if let Some(kind) = target.strip_prefix(['i', 'a']) {
         let kind = kind.chars().next().ok_or(Stop::Unfinished)?;

@@ -4,7 +4,7 @@ use kimbho_store::{Call, ToolResult};
 use ratatui::style::Style;
 use serde::Deserialize;
 
-use super::{Look, Piece, Row, bold, diff, indent, piece, plain, spaces};
+use super::{Look, Piece, Row, abridged, bold, diff, indent, piece, plain, spaces};
 use crate::text::{count, one_line};
 
 /// How much a folded call shows.
@@ -93,7 +93,7 @@ pub fn output(text: &str, limit: Option<usize>, style: Style, look: &Look) -> Ve
     let inner = look.at(look.width.saturating_sub(4));
     let rows = match limit {
         _ if text.is_empty() => Vec::new(),
-        None => inner.wrap(plain(""), vec![piece(text, style)]),
+        None => inner.wrap(plain(""), vec![piece(abridged(text), style)]),
         Some(limit) => {
             let total = text.lines().count();
             let hidden = if total > limit + 1 { total - limit } else { 0 };
@@ -160,7 +160,11 @@ pub fn finished(
     let mut rows = if unfolded {
         look.wrap(
             mark,
-            [vec![name(&call.tool), plain(subject(call))], remark].concat(),
+            [
+                vec![name(&call.tool), plain(abridged(&subject(call)))],
+                remark,
+            ]
+            .concat(),
         )
     } else {
         let room = look.width.saturating_sub(super::width_of(&remark));
@@ -172,7 +176,7 @@ pub fn finished(
         rows.extend(output(&result.text, limit, output_style, look));
     }
     let (most_files, most_lines) = match (unfolded, call.tool.as_str()) {
-        (true, _) => (usize::MAX, usize::MAX),
+        (true, _) => (usize::MAX, diff::MOST_LINES),
         (false, "bash") => (DIFF_FILES, 0),
         (false, _) => (DIFF_FILES, DIFF_LINES),
     };

@@ -8,6 +8,9 @@ use super::{Look, Piece, Row, bold, piece, plain, spaces};
 /// Lines past this many get no syntax colours, so that a huge diff opens at once.
 const MOST_HIGHLIGHTED: usize = 600;
 
+/// A diff is shown up to this many lines.
+pub const MOST_LINES: usize = 100_000;
+
 /// The changes to one file.
 #[derive(Default)]
 pub struct FileDiff<'a> {
@@ -160,10 +163,11 @@ impl FileDiff<'_> {
     }
 }
 
-/// Every line of every file, each file under its name.
+/// The files, each under its name.
 pub fn render(text: &str, look: &Look) -> Vec<Row> {
+    let end = memchr::memchr_iter(b'\n', text.as_bytes()).nth(MOST_LINES);
     let mut rows = Vec::new();
-    for file in parse(text) {
+    for file in parse(&text[..end.unwrap_or(text.len())]) {
         if !rows.is_empty() {
             rows.push(Row::default());
         }
@@ -172,6 +176,11 @@ pub fn render(text: &str, look: &Look) -> Vec<Row> {
             rows.extend(look.wrap(spaces(2), title));
         }
         rows.extend(file.rows(usize::MAX, true, rows.len() < MOST_HIGHLIGHTED, look));
+    }
+    if end.is_some() {
+        let remark =
+            format!("… Only {MOST_LINES} lines are shown. `kimbho /diff` in a shell prints all.");
+        rows.extend(look.wrap(spaces(2), vec![piece(remark, look.theme.warning)]));
     }
     rows
 }

@@ -13,6 +13,10 @@ use super::{Look, Piece, Row, indent, piece, plain, spaces, table};
 /// How much of an unfinished line or table is rendered for each frame.
 const PREVIEW_BYTES: usize = 4_000;
 const PREVIEW_TABLE_LINES: usize = 40;
+/// A table is held back until it ends. Lines past this many follow it as text.
+const MOST_TABLE_LINES: usize = 2_000;
+/// No emphasis has so many marks, and nested ones take time by their square.
+const TOO_MANY_STARS: &str = "********";
 
 /// A document that is rendered as it grows.
 #[derive(Default)]
@@ -120,6 +124,9 @@ impl Markdown {
             return;
         }
         if content.starts_with('|') {
+            if self.table.len() == MOST_TABLE_LINES {
+                self.end_table(look, rows);
+            }
             return self.table.push(content.to_owned());
         }
         self.end_table(look, rows);
@@ -193,7 +200,7 @@ fn is_code(before: &str, marked: &str) -> bool {
 
 /// Emphasis, code and links within one line.
 pub(super) fn inline(text: &str, base: Style, look: &Look) -> Vec<Piece> {
-    if !text.contains(['*', '_', '`', '[', '~', '\\', '&', '<']) {
+    if !text.contains(['*', '_', '`', '[', '~', '\\', '&', '<']) || text.contains(TOO_MANY_STARS) {
         return vec![piece(text, base)];
     }
     // After a no-break space, nothing in the line can start a block.

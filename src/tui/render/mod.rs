@@ -3,6 +3,7 @@
 //! Rows may hold any character: [`columns`] measures control characters as the painter will show
 //! them, which is as visible text.
 
+mod abridge;
 pub mod board;
 pub mod call;
 mod code;
@@ -12,6 +13,7 @@ pub mod markdown;
 mod table;
 mod wrap;
 
+pub use abridge::abridged;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 pub use wrap::{columns, row_ranges, width_of};

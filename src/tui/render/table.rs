@@ -8,6 +8,10 @@ use super::{Look, Piece, Row, piece, plain, spaces, width_of};
 /// A column that would have to be squeezed below this makes the grid unreadable.
 const NARROWEST: usize = 8;
 
+/// Each row is filled up to the header's columns, and may repeat its words. A larger table stays text.
+const MOST_COLUMNS: usize = 64;
+const MOST_HEADER_BYTES: usize = 1_000;
+
 /// The rows of `lines`, unless they are no table.
 pub fn render(lines: &[String], look: &Look) -> Option<Vec<Row>> {
     let [header, rules, body @ ..] = lines else {
@@ -15,7 +19,8 @@ pub fn render(lines: &[String], look: &Look) -> Option<Vec<Row>> {
     };
     let rules = cells(rules);
     let is_rule = |rule: &String| rule.contains('-') && rule.trim_matches([':', '-']).is_empty();
-    if !rules.iter().all(is_rule) {
+    if rules.len() > MOST_COLUMNS || header.len() > MOST_HEADER_BYTES || !rules.iter().all(is_rule)
+    {
         return None;
     }
     let styled = |line: &str, style| -> Vec<Vec<Piece>> {
@@ -45,15 +50,8 @@ fn cells(line: &str) -> Vec<String> {
 
 /// The width of each column: the widest are squeezed until the grid fits.
 fn widths(records: &[Vec<Vec<Piece>>], room: usize) -> Option<Vec<usize>> {
-    let widest = |column| {
-        records
-            .iter()
-            .map(|cells| width_of(&cells[column] as &Vec<_>))
-            .max()
-    };
-    let natural: Vec<usize> = (0..records.first()?.len())
-        .filter_map(|column: usize| widest(column))
-        .collect();
+    let widest = |column: usize| records.iter().map(|cells| width_of(&cells[column])).max();
+    let natural: Vec<usize> = (0..records.first()?.len()).filter_map(widest).collect();
     let room = room.checked_sub(3 * natural.len() + 1)?;
     let capped = |cap: usize| natural.iter().map(move |width| cap.min(*width).max(1));
     let cap = (NARROWEST..=room)

@@ -3,7 +3,8 @@
 use crossterm::event::KeyCode::{Char, Enter, Esc};
 
 use super::Interface;
-use crate::protocol::query::Query;
+use crate::error::Error;
+use crate::protocol::query::{Query, View};
 use crate::protocol::{Command, Mode};
 use crate::text::one_line;
 use crate::tui::composer::{Accepted, Line};
@@ -14,15 +15,15 @@ use crate::tui::screen::Flow;
 use crate::tui::screen::help::Help;
 use crate::tui::screen::pager::{Content, Pager};
 use crate::tui::screen::rewind::Rewind;
-use crate::tui::terminal::input::Input;
+use crate::tui::terminal::input::{Input, MOST_PASTED_BYTES};
 
 /// For this many milliseconds after a key, the user counts as typing, and a dialog that opens gets
 /// no keys: the next letter of a sentence must not approve a command.
 const TYPING: i64 = 800;
 
 /// The commands that show an account or costs.
-const REVEALING: [&str; 7] = [
-    "auth", "connect", "login", "profile", "status", "teams", "usage",
+const REVEALING: [&str; 8] = [
+    "auth", "connect", "cost", "login", "profile", "status", "teams", "usage",
 ];
 
 const INTERRUPT: Key = Key(Char('c'), CTRL);
@@ -33,6 +34,10 @@ impl Interface {
         match input {
             Input::Key(key) => self.key(key),
             Input::Paste(text) => self.paste(&text),
+            Input::Overflow => {
+                let error = Error::new(format!("the paste is over {} MB", MOST_PASTED_BYTES >> 20));
+                self.fail(&error.hint("save it to a file and name that in the prompt"));
+            }
             Input::Focus(focused) => return self.focused = focused,
             Input::Background(dark) => {
                 self.surroundings.palette.dark = Some(dark);
@@ -170,6 +175,7 @@ impl Interface {
             Some(Action::Redraw) => self.effects.push(Effect::ClearScreen),
             Some(Action::CycleMode) => self.cycle_mode(),
             Some(Action::Transcript) => self.show_conversation(),
+            Some(Action::Sessions) => self.view(View::Picker),
             Some(Action::Run(command)) => self.send(Command::Slash(command.into())),
             Some(Action::Interrupt) => self.interrupt(key, repeated),
             _ if key == INTERRUPT => self.interrupt(key, repeated),
@@ -245,6 +251,9 @@ impl Interface {
             return;
         }
         let input = self.composer.take();
+        if matches!(text.trim(), "exit" | "quit") {
+            return self.effects.push(Effect::Quit);
+        }
         self.composer.history.add(&text);
         self.save_at = Some(self.now);
         // The arguments of a command may hold a key, so they are not stored.

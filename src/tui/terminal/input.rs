@@ -12,6 +12,8 @@ const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
 /// Nobody types this many bytes at once.
 const LONGEST_TYPING: usize = 256;
+/// More than any model's window holds.
+pub const MOST_PASTED_BYTES: usize = 16 << 20;
 
 /// Something that the terminal sent.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +21,8 @@ pub enum Input {
     Key(Key),
     /// Its lines end in LF.
     Paste(String),
+    /// More than [`MOST_PASTED_BYTES`] came at once, and were dropped.
+    Overflow,
     Focus(bool),
     /// Whether the background is dark.
     Background(bool),
@@ -41,6 +45,7 @@ pub enum Burst {
 pub struct Decoder {
     bytes: Vec<u8>,
     in_paste: bool,
+    overflowed: bool,
 }
 
 impl Decoder {
@@ -53,6 +58,11 @@ impl Decoder {
             && start != end
         {
             self.in_paste = start > end;
+        }
+        if self.bytes.len() > MOST_PASTED_BYTES {
+            // The tail still tells when the burst is over.
+            self.bytes.drain(..self.bytes.len() - LONGEST_TYPING - 1);
+            self.overflowed = true;
         }
     }
 
@@ -73,7 +83,12 @@ impl Decoder {
 
     /// Decodes all that is waiting.
     pub fn take(&mut self) -> Vec<Input> {
-        let bytes = std::mem::take(self).bytes;
+        let Self {
+            bytes, overflowed, ..
+        } = std::mem::take(self);
+        if overflowed {
+            return vec![Input::Overflow];
+        }
         let (mut rest, mut inputs) = (&bytes[..], Vec::new());
         while let Some(&first) = rest.first() {
             let used = if let Some(pasted) = rest.strip_prefix(PASTE_START) {

@@ -42,6 +42,10 @@ impl Terminal {
             .explain("cannot read from the terminal")?;
         let (report, interface) = (std::panic::take_hook(), std::thread::current().id());
         std::panic::set_hook(Box::new(move |panic| {
+            // The store turns the panic that a damaged page causes into an error.
+            if kimbho_store::is_containing_panics() {
+                return;
+            }
             if std::thread::current().id() == interface {
                 restore();
             }

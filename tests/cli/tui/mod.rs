@@ -4,6 +4,7 @@ mod commands;
 mod conversation;
 mod editing;
 mod habits;
+mod limits;
 mod plans;
 mod rendering;
 mod screens;

@@ -444,6 +444,7 @@ fn privacy_mode_masks_and_asks() {
         text.contains("•••@••• works in ~/shop") && !text.contains("0.26"),
         "{text}"
     );
+    assert_eq!(bench.keys("/cost\r").keys("n").commands(), []);
     assert_eq!(bench.keys("/usage\r").commands(), []);
     assert_eq!(bench.keys("y").commands(), [Command::Slash("usage".into())]);
 }

@@ -62,3 +62,22 @@ fn a_command_that_waits_for_a_server_keeps_to_the_timeout() {
         .failure(124, "timed out");
     stall.release();
 }
+
+#[test]
+fn the_leader_lists_the_sessions_during_a_pause_and_exit_leaves() {
+    let (bench, stall) = (Bench::default(), Stall::default());
+    bench.mock.push([Step::text("Slow").stalled(&stall)]);
+    let mut pty = Pty::ready(&bench, &[]);
+    pty.submit("work");
+    stall.wait();
+    pty.send("\x1b");
+    pty.wait_for("Paused");
+    pty.send("\x18l");
+    pty.wait_for("1 session in this project");
+    pty.send("\x1b");
+    pty.wait_for("continues the paused turn");
+    pty.submit("exit");
+    assert!(pty.restored().success());
+    assert_eq!(bench.mock.requests().len(), 1);
+    stall.release();
+}
