@@ -12,6 +12,7 @@ pub mod json;
 pub mod text;
 
 pub mod front_matter;
+pub mod intake;
 
 pub mod protocol;
 

@@ -42,14 +42,11 @@ pub struct Hook {
     pub(super) has_failed: AtomicBool,
 }
 
-#[derive(Default)]
-struct Loaded(OnceLock<Arc<Hooks>>);
-
 impl Hooks {
     /// They are read on first use.
     pub fn of(app: &App) -> Arc<Self> {
-        let loaded = app.shared::<Loaded>();
-        Arc::clone(loaded.0.get_or_init(|| Arc::new(Self::load(app))))
+        let loaded = app.shared::<OnceLock<Arc<Self>>>();
+        Arc::clone(loaded.get_or_init(|| Arc::new(Self::load(app))))
     }
 
     pub fn listen_to(&self, event: Event) -> bool {
@@ -158,7 +155,7 @@ impl Hooks {
 fn event_named(name: &str) -> Result<Event> {
     let names = Event::ALL.map(|event| event.to_string());
     let mut events = Event::ALL.into_iter().zip(&names);
-    let plain = name.replace(['_', '-'], "");
+    let plain = name.replace(['_', '-', ' '], "");
     let found = events.find(|(_, known)| known.eq_ignore_ascii_case(&plain));
     found.map(|(event, _)| event).ok_or_else(|| {
         Error::new(match nearest(name, names.iter().map(String::as_str)) {
@@ -180,7 +177,10 @@ impl Hook {
     }
 
     fn new(origin: &str, event: Event, matcher: Option<&str>, entry: HookEntry) -> Result<Self> {
-        if let Some(kind) = entry.kind.filter(|it| !it.eq_ignore_ascii_case("command")) {
+        if let Some(kind) = entry
+            .kind
+            .filter(|it| !it.trim().eq_ignore_ascii_case("command"))
+        {
             return Err(Error::new(format!("its type `{kind}` is not supported")));
         }
         let matcher = matcher.map(str::trim).filter(|it| !it.is_empty());

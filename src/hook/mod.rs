@@ -10,7 +10,7 @@ mod reaction;
 mod transcript;
 
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures_util::future::join_all;
 use kimbho_store::{Entry, SessionId};
@@ -28,6 +28,7 @@ use crate::app::App;
 use crate::error::Result;
 use crate::protocol::Mode;
 use crate::sandbox::{self, Finished, Process};
+use crate::sync::lock;
 
 /// What hooks said while nobody was listening: in the background, or about a worktree.
 static REMARKS: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -114,12 +115,11 @@ pub fn announce(app: &App, event: Event, details: Value) {
 
 /// The remarks that the user has yet to see.
 pub fn take_remarks() -> Vec<String> {
-    std::mem::take(&mut REMARKS.lock().unwrap_or_else(PoisonError::into_inner))
+    std::mem::take(&mut lock(&REMARKS))
 }
 
 fn keep_remarks(reaction: Reaction) {
-    let mut remarks = REMARKS.lock().unwrap_or_else(PoisonError::into_inner);
-    remarks.extend(reaction.remarks);
+    lock(&REMARKS).extend(reaction.remarks);
 }
 
 fn start(app: &App, hook: &Hook) -> Result<Process> {

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::Event;
 use crate::error::{Error, Result};
+use crate::intake;
 use crate::json;
 use crate::sandbox::Finished;
 use crate::text::one_line;
@@ -48,6 +49,8 @@ impl Reaction {
             }
             _ => return Err(Error::new(finished.failure())),
         }
+        intake::check(&finished.stdout)
+            .map_err(|excess| Error::new(format!("printed {excess}")))?;
         if let Some(output) = json::parse(&finished.stdout) {
             return Self::of_json(&output);
         }

@@ -7,6 +7,7 @@
 mod catalogue;
 mod diagnostic;
 mod format;
+mod listener;
 mod program;
 mod server;
 mod wire;

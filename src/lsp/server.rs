@@ -1,7 +1,6 @@
 //! One running language server, which is asked only for diagnostics.
 //!
-//! A task reads its messages into [`Heard`]. At most one request is open at a time, and while one
-//! is overdue, edits do not wait for the server.
+//! At most one request is open at a time, and while one is overdue, edits do not wait for the server.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -10,16 +9,15 @@ use std::time::Duration;
 use kimbho_store::FileChange;
 use reqwest::Url;
 use serde_json::{Value, json};
-use tokio::io::{AsyncWriteExt, BufReader, sink};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::diagnostic::{self, Diagnostic};
-use super::{Program, catalogue, wire};
+use super::listener::{Heard, Listener};
+use super::{Program, catalogue};
 use crate::app::App;
 use crate::error::{Error, Result};
-use crate::json;
 use crate::sandbox::Process;
 
 const MOST_OPEN_FILES: usize = 50;
@@ -27,25 +25,6 @@ const MOST_OPEN_FILES: usize = 50;
 const MOST_QUEUED: usize = 256;
 /// How long a server gets to add to its first report, which may be partial or a placeholder.
 const SETTLING: Duration = Duration::from_millis(150);
-
-#[derive(Default)]
-struct Heard {
-    /// The latest answer to a request.
-    answer: Value,
-    /// The latest report for each open file.
-    reports: HashMap<PathBuf, Option<Report>>,
-    /// Whether it gives diagnostics on request, which is surer than waiting for its reports.
-    takes_requests: bool,
-    failure: Option<Error>,
-}
-
-#[derive(Clone)]
-struct Report {
-    version: Option<u64>,
-    /// Whether it came after the file's latest text was sent.
-    is_fresh: bool,
-    found: Vec<Diagnostic>,
-}
 
 /// Dropping it ends the process.
 pub(super) struct Server {
@@ -267,90 +246,6 @@ impl Server {
         }
         let heard = self.heard.borrow();
         heard.failure.clone().map_or_else(|| Ok(pick(&heard)), Err)
-    }
-}
-
-/// The task that owns the process.
-struct Listener {
-    outbox: mpsc::Sender<Value>,
-    heard: watch::Sender<Heard>,
-    settings: Value,
-}
-
-impl Listener {
-    async fn run(self, process: Result<Process>, queue: mpsc::Receiver<Value>) {
-        let failure = self.listen(process, queue).await.err();
-        self.heard.send_modify(|heard| heard.failure = failure);
-    }
-
-    async fn listen(
-        &self,
-        process: Result<Process>,
-        mut queue: mpsc::Receiver<Value>,
-    ) -> Result<()> {
-        let mut process = process?;
-        let child = &mut process.child;
-        let (Some(mut stdin), Some(stdout), Some(mut stderr)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err(Error::new("has no pipes"));
-        };
-        tokio::spawn(async move { tokio::io::copy(&mut stderr, &mut sink()).await });
-        tokio::spawn(async move {
-            while let Some(message) = queue.recv().await
-                && stdin
-                    .write_all(wire::frame(message).as_bytes())
-                    .await
-                    .is_ok()
-            {}
-        });
-        let mut stdout = BufReader::new(stdout);
-        loop {
-            self.take(wire::read(&mut stdout).await?);
-        }
-    }
-
-    fn take(&self, message: Value) {
-        let params = &message["params"];
-        match (message["method"].as_str(), message.get("id")) {
-            (None, _) => self.heard.send_modify(|it| it.answer = message.clone()),
-            (Some(method), Some(id)) => {
-                let section = |item: &Value| {
-                    let parts = json::text(&item["section"]).split_terminator('.');
-                    parts.fold(&self.settings, |all, part| &all[part]).clone()
-                };
-                let offers = json::items(&params["registrations"]);
-                if offers
-                    .iter()
-                    .any(|it| it["method"] == "textDocument/diagnostic")
-                {
-                    self.heard.send_modify(|heard| heard.takes_requests = true);
-                }
-                let result = match method {
-                    "workspace/configuration" => {
-                        json::items(&params["items"]).iter().map(section).collect()
-                    }
-                    _ => Value::Null,
-                };
-                self.outbox
-                    .try_send(json!({"id": id, "result": result}))
-                    .ok();
-            }
-            (Some("textDocument/publishDiagnostics"), None) => {
-                let address = Url::parse(json::text(&params["uri"])).ok();
-                let file = address.and_then(|address| address.to_file_path().ok());
-                self.heard.send_modify(|heard| {
-                    if let Some(report) = file.and_then(|file| heard.reports.get_mut(&file)) {
-                        *report = Some(Report {
-                            version: params["version"].as_u64(),
-                            is_fresh: true,
-                            found: diagnostic::read(&params["diagnostics"]),
-                        });
-                    }
-                });
-            }
-            (Some(_), None) => {}
-        }
     }
 }
 

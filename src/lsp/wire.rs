@@ -4,33 +4,39 @@ use serde_json::Value;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
 use crate::error::{Error, Result};
+use crate::intake::{self, Excess};
 
 const MOST_HEADER_BYTES: u64 = 4096;
-const MOST_BODY_BYTES: u64 = 64 << 20;
 
-/// The next message. An error is worded as the end of a sentence about the server.
-pub(super) async fn read(mut input: impl AsyncBufRead + Unpin) -> Result<Value> {
+/// The next message; none at the end of the input. An error is worded as the end of a sentence
+/// about the server.
+pub(super) async fn read(mut input: impl AsyncBufRead + Unpin) -> Result<Option<Value>> {
     let garbage = || Error::new("printed something that is not its protocol");
+    let refusal = |excess| Error::new(format!("sent {excess}"));
     let (mut head, mut length) = ((&mut input).take(MOST_HEADER_BYTES), None);
     loop {
         let mut line = String::new();
         let read = head.read_line(&mut line).await.map_err(|_| garbage())?;
         if read == 0 && head.limit() > 0 {
-            return Err(Error::new("has stopped"));
+            return Ok(None);
         }
         match line.split_once(':') {
             Some((name, value)) if name.eq_ignore_ascii_case("content-length") => {
-                length = value.trim().parse::<u64>().ok();
+                length = value.trim().parse::<usize>().ok();
             }
             Some(_) => {}
             None => break,
         }
     }
-    let length = length.filter(|length| *length <= MOST_BODY_BYTES);
-    let mut body = Vec::new();
-    let mut rest = input.take(length.ok_or_else(garbage)?);
-    rest.read_to_end(&mut body).await?;
-    crate::json::parse(&body).ok_or_else(garbage)
+    let mut body = match length.ok_or_else(garbage)? {
+        length @ ..=intake::MOST_BYTES => vec![0; length],
+        _ => return Err(refusal(Excess::Bytes)),
+    };
+    if input.read_exact(&mut body).await.is_err() {
+        return Ok(None);
+    }
+    intake::check(&body).map_err(refusal)?;
+    crate::json::parse(&body).map(Some).ok_or_else(garbage)
 }
 
 pub(super) fn frame(mut message: Value) -> String {

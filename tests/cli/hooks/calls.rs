@@ -3,7 +3,7 @@
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use super::{LOG, has_ended, hook, logged, results, says};
+use super::{LOG, assert_one_warning, has_ended, hook, logged, results, says};
 use crate::support::bench::obliging;
 use crate::support::home::{Run, wait_until};
 use crate::support::mock::Step;
@@ -146,23 +146,19 @@ fn a_hook_that_hangs_crashes_or_prints_garbage_costs_one_warning() {
         ("no-such-program", 100.0, "not found"),
         ("echo {oops", 100.0, "broken JSON"),
         ("head -c 9 /dev/zero", 100.0, "not text"),
-        ("yes", 100.0, "more than"),
+        ("yes", 100.0, "more than 16 MiB"),
+        ("yes >&2", 100.0, "more than 16 MiB"),
+        (
+            "echo [; yes [0], | head -n 3000000",
+            100.0,
+            "500000 JSON values",
+        ),
     ];
     for (command, seconds, cause) in faults {
         let settings = format!(
             "[[hooks.PreToolUse]]\nhooks = [{{command = '{command}', timeout = {seconds}}}]"
         );
-        // More than a pipe holds, for a hook that never reads it.
-        let (home, _mock) = obliging(
-            &settings,
-            [write("a.txt", &"x".repeat(70_000)), write("b.txt", "x")],
-        );
-        let run = home.run(&["run", "--auto", "go"]).success();
-        assert!(
-            run.stderr.matches("warning:").count() == 1 && run.stderr.contains(cause),
-            "{run:?}"
-        );
-        assert_eq!(home.read("b.txt"), "x");
+        assert_one_warning(&settings, cause);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{has_ended, results};
+use super::{assert_one_warning, has_ended, results};
 use crate::support::bench::obliging;
 use crate::support::home::{Run, wait_until};
 use crate::support::steps::{edit, write};
@@ -46,26 +46,26 @@ fn only_new_problems_go_back_and_the_server_ends_with_kimbho() {
 fn a_server_that_hangs_crashes_or_prints_garbage_costs_one_warning() {
     let faults = [
         ("sleep 1000", 0.05, "has not answered"),
-        ("exit 3", 100.0, "has stopped"),
+        (
+            "echo no toolchain >&2; exit 3",
+            100.0,
+            "has stopped: no toolchain",
+        ),
+        (
+            r"printf 'Content-Length: 15000000\r\n\r\n['; yes [0],",
+            100.0,
+            "500000 JSON values",
+        ),
         ("yes", 100.0, "not its protocol"),
         ("cat /dev/zero", 100.0, "not its protocol"),
         (
             r"printf 'Content-Length: 99999999999999\r\n\r\n'; sleep 1000",
             100.0,
-            "not its protocol",
+            "more than 64 MB",
         ),
     ];
     for (script, seconds, cause) in faults {
-        let (home, _mock) = obliging(
-            &server(script, "", seconds),
-            [write("a.txt", "x"), write("b.txt", "x")],
-        );
-        let run = home.run(&["run", "--auto", "go"]).success();
-        assert!(
-            run.stderr.matches("warning:").count() == 1 && run.stderr.contains(cause),
-            "{run:?}"
-        );
-        assert_eq!(home.read("b.txt"), "x");
+        assert_one_warning(&server(script, "", seconds), cause);
     }
 }
 

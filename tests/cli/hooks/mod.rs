@@ -9,8 +9,10 @@ mod telemetry;
 
 use serde_json::Value;
 
+use crate::support::bench::obliging;
 use crate::support::home::Home;
 use crate::support::mock::{Mock, tool_results};
+use crate::support::steps::write;
 
 /// Appends the hook's input to a file in the home folder.
 const LOG: &str = "cat >> ~/log";
@@ -26,6 +28,20 @@ fn hook(event: &str, matcher: &str, command: &str) -> String {
 /// A command that prints `output`.
 fn says(output: Value) -> String {
     format!("echo '{output}'")
+}
+
+/// Asserts that two writes under `settings` succeed, within the memory cap, with one warning.
+#[track_caller]
+fn assert_one_warning(settings: &str, cause: &str) {
+    // More than a pipe holds, for a program that never reads it.
+    let steps = [write("a.txt", &"x".repeat(70_000)), write("b.txt", "x")];
+    let (home, _mock) = obliging(settings, steps);
+    let run = home.run_capped(&["run", "--auto", "go"]).success();
+    assert!(
+        matches!(run.warnings()[..], [warning] if warning.contains(cause)),
+        "{run:?}"
+    );
+    assert_eq!(home.read("b.txt"), "x");
 }
 
 fn logged(home: &Home) -> Vec<Value> {
