@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use reqwest::Url;
 use rmcp::model::{
-    ClientCapabilities, ClientConfig, ClientRequest, CustomRequest, Implementation, ProtocolVersion,
+    ClientCapabilities, ClientConfig, ClientRequest, CustomRequest, Implementation,
+    ProtocolVersion, ServerResult,
 };
 use rmcp::service::{ClientInitializeError, PeerRequestOptions, RunningService};
 use rmcp::transport::Transport;
@@ -15,13 +16,14 @@ use rmcp::{RoleClient, ServiceError, ServiceExt};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use super::server::Complaints;
+use super::complaints::Complaints;
 use crate::error::{Error, Result};
 use crate::provider::http::shown;
 use crate::text::one_line;
 
 const MOST_PAGES: usize = 1_000;
 const MOST_ITEMS: usize = 20_000;
+const MOST_LIST_BYTES: usize = 8 << 20;
 /// How long a broken pipe waits to learn how its process ended.
 const EPITAPH_WAIT: Duration = Duration::from_secs(2);
 
@@ -109,6 +111,7 @@ impl Connection {
             Awaited(Some(sent.await?)).answer().await
         };
         let failure = match answer.await {
+            Ok(ServerResult::CustomResult(result)) => return Ok(result.0),
             Ok(result) => return Ok(serde_json::to_value(result)?),
             Err(failure) => failure,
         };
@@ -117,6 +120,10 @@ impl Connection {
                 return Err(Error::new(one_line(&refusal.message, 4_000)));
             }
             ServiceError::TransportSend(error) => (&*error.error).into(),
+            // The library does not tell the two causes apart.
+            ServiceError::TransportClosed if matches!(self.line, Line::Http { .. }) => {
+                Error::new("its answer broke off, or was longer than 16 MB")
+            }
             other => Error::from(other),
         };
         let needs_sign_in = failure.is_authorization_required();
@@ -128,8 +135,10 @@ impl Connection {
     /// The items under `field` of every page of a list.
     pub async fn list(&self, method: &str, field: &str) -> Result<Vec<Value>> {
         let (mut all, mut cursors, mut parameters) = (Vec::new(), HashSet::new(), json!({}));
+        let mut bytes = 0;
         loop {
             let mut page = self.request(method, parameters).await?;
+            bytes += page.to_string().len();
             if let Some(Value::Array(items)) = page.get_mut(field) {
                 all.append(items);
             }
@@ -138,9 +147,13 @@ impl Connection {
                 return Ok(all);
             }
             let fault = if !cursors.insert(cursor.to_string()) {
-                "repeats its cursor"
-            } else if cursors.len() == MOST_PAGES || all.len() >= MOST_ITEMS {
-                "does not end"
+                "repeats its cursor".to_owned()
+            } else if cursors.len() == MOST_PAGES
+                || all.len() >= MOST_ITEMS
+                || bytes >= MOST_LIST_BYTES
+            {
+                let megabytes = MOST_LIST_BYTES >> 20;
+                format!("goes on past {MOST_PAGES} pages, {MOST_ITEMS} items or {megabytes} MB")
             } else {
                 parameters = json!({"cursor": cursor});
                 continue;
@@ -157,7 +170,7 @@ impl Connection {
 struct Awaited(Option<rmcp::service::RequestHandle<RoleClient>>);
 
 impl Awaited {
-    async fn answer(mut self) -> Result<rmcp::model::ServerResult, ServiceError> {
+    async fn answer(mut self) -> Result<ServerResult, ServiceError> {
         let handle = self.0.as_mut().ok_or(ServiceError::TransportClosed)?;
         let answer = (&mut handle.rx).await;
         self.0 = None;

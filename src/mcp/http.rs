@@ -7,8 +7,8 @@ use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{AuthClient, StreamableHttpClientTransport};
 
+use super::complaints::Complaints;
 use super::connection::{Connection, Line};
-use super::server::Complaints;
 use super::{Server, sign_in};
 use crate::app::App;
 use crate::config::expand;
@@ -24,15 +24,29 @@ pub(super) fn address(server: &Server) -> Result<Url> {
         .ok_or_else(|| Error::new("its `url` is not an http or https address"))
 }
 
-pub(super) async fn open(app: &App, server: &Server, complaints: Complaints) -> Result<Connection> {
-    let url = address(server)?;
-    let mut headers = HashMap::new();
+/// Where the server is, and what every request to it carries.
+pub(super) struct Endpoint {
+    url: Url,
+    headers: HashMap<HeaderName, HeaderValue>,
+}
+
+pub(super) fn endpoint(server: &Server) -> Result<Endpoint> {
+    let (url, mut headers) = (address(server)?, HashMap::new());
     for (name, value) in &server.settings.headers {
         let wrong = format!("its header `{name}` is not valid");
         let mut value = HeaderValue::from_str(expand(&value.0)?.trim()).explain(&wrong)?;
         value.set_sensitive(true);
         headers.insert(HeaderName::try_from(name).explain(&wrong)?, value);
     }
+    Ok(Endpoint { url, headers })
+}
+
+pub(super) async fn open(
+    app: &App,
+    server: &str,
+    Endpoint { url, headers }: Endpoint,
+    complaints: Complaints,
+) -> Result<Connection> {
     let client = http::client(&url)?;
     let signed_in = match headers.contains_key(&AUTHORIZATION) {
         true => None,
@@ -41,7 +55,7 @@ pub(super) async fn open(app: &App, server: &Server, complaints: Complaints) -> 
     let config =
         StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
     let line = Line::Http {
-        server: server.name.clone(),
+        server: server.to_owned(),
         url,
     };
     match signed_in {

@@ -5,6 +5,7 @@
 //! [`Catalogue`] is cached on disk, so that describing it starts nothing.
 
 mod catalogue;
+mod complaints;
 mod connection;
 mod http;
 pub mod name;
@@ -39,7 +40,7 @@ pub struct Servers {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Early {
     All,
-    /// Those whose tools are not known yet.
+    /// Those whose tools are not known yet, or that failed last time.
     Unknown,
 }
 
@@ -92,17 +93,23 @@ impl Servers {
     }
 }
 
-/// Starts servers in the background, a moment from now. Nothing ever waits for that.
+/// Starts servers in the background, a moment from now. Nothing ever waits for that, so a turn
+/// that may end sooner is told at once of the faults that can be foreseen.
 pub fn start_early(
     app: &Arc<App>,
     which: Early,
     warn: impl Fn(String) + Clone + Send + Sync + 'static,
 ) {
     for server in Servers::of(app).enabled() {
+        let fault = server.foreseen_fault(app);
+        if let (Some(fault), Early::Unknown) = (&fault, which) {
+            server.complaints.fail(fault);
+            server.take_warning().into_iter().for_each(&warn);
+        }
         let (app, server, warn) = (Arc::clone(app), Arc::clone(server), warn.clone());
         tokio::spawn(async move {
             tokio::time::sleep(HEAD_START).await;
-            if which == Early::All || server.known().is_none() {
+            if which == Early::All || fault.is_some() || server.known().is_none() {
                 server.start(&app).await;
                 server.take_warning().into_iter().for_each(warn);
             }

@@ -1,18 +1,22 @@
 //! One server: started on demand, started again after a crash, and never waited for without a limit.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::process::Command;
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value, json};
 
+use super::complaints::Complaints;
 use super::connection::Connection;
 use super::{Catalogue, RemoteTool, http, stdio};
 use crate::app::App;
+use crate::config::edit;
 use crate::config::main_checkout;
 use crate::config::mcp::McpServer;
 use crate::error::{Error, Explain, Result};
 use crate::json::{items, text};
+use crate::sync::lock;
 use crate::text::nearest;
 
 /// A server that would not start is not tried again sooner, since each try may take its whole limit.
@@ -25,9 +29,11 @@ pub struct Server {
     /// Equal for servers that one process or connection can stand for.
     identity: Value,
     cache_file: PathBuf,
+    /// Says why it would not start, until it has started again.
+    failure_file: PathBuf,
     state: tokio::sync::Mutex<State>,
     known: Mutex<Option<Arc<Catalogue>>>,
-    complaints: Complaints,
+    pub(super) complaints: Complaints,
 }
 
 enum State {
@@ -36,31 +42,10 @@ enum State {
     Failed(Error, Instant),
 }
 
-/// The one warning that a server's faults cost.
-#[derive(Clone, Default)]
-pub(super) struct Complaints(Arc<Mutex<Complaint>>);
-
-#[derive(Default)]
-struct Complaint {
-    text: Option<String>,
-    is_told: bool,
-}
-
-impl Complaints {
-    /// A fault that the server may survive. The first one counts.
-    pub fn note(&self, text: String) {
-        locked(&self.0).text.get_or_insert(text);
-    }
-
-    /// A failure, which matters more than what led up to it.
-    pub fn fail(&self, error: &Error) {
-        let hint = error.hint.as_ref().map(|hint| format!("; {hint}"));
-        locked(&self.0).text = Some(error.message.clone() + &hint.unwrap_or_default());
-    }
-}
-
-fn locked<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
-    value.lock().unwrap_or_else(PoisonError::into_inner)
+/// The way to a server, as far as it can be checked without starting anything.
+enum Route {
+    Program(Box<Command>),
+    Address(http::Endpoint),
 }
 
 impl Server {
@@ -73,7 +58,7 @@ impl Server {
             json!([name, settings, place])
         };
         let identity = local(&app.root);
-        let mut in_use = locked(&IN_USE);
+        let mut in_use = lock(&IN_USE);
         in_use.retain(|server| server.strong_count() > 0);
         let mut running = in_use.iter().filter_map(Weak::upgrade);
         if let Some(same) = running.find(|server| server.identity == identity) {
@@ -85,6 +70,7 @@ impl Server {
             settings,
             identity,
             cache_file: app.paths.cache.join(format!("mcp/{key}.json")),
+            failure_file: app.paths.cache.join(format!("mcp/{key}.failure")),
             state: State::Stopped.into(),
             known: Mutex::default(),
             complaints: Complaints::default(),
@@ -95,7 +81,7 @@ impl Server {
 
     /// What it offered when it last ran, in any process. This starts nothing.
     pub fn known(&self) -> Option<Arc<Catalogue>> {
-        let mut known = locked(&self.known);
+        let mut known = lock(&self.known);
         if known.is_none() {
             *known = Catalogue::load(&self.cache_file).map(Arc::new);
         }
@@ -104,10 +90,19 @@ impl Server {
 
     /// What the user has yet to be told of its faults.
     pub fn take_warning(&self) -> Option<String> {
-        let mut complaint = locked(&self.complaints.0);
-        let text = complaint.text.take().filter(|_| !complaint.is_told)?;
-        complaint.is_told = true;
-        Some(format!("the MCP server `{}`: {text}", self.name))
+        Some(format!("{}: {}", self.label(), self.complaints.take()?))
+    }
+
+    /// The fault that can be told without starting it: in its settings, or at its latest start in
+    /// any process.
+    pub(super) fn foreseen_fault(&self, app: &App) -> Option<Error> {
+        self.route(app).err().or_else(|| {
+            let cause = crate::text::read(&self.failure_file).ok()?;
+            Some(
+                Error::new(format!("at its latest start, {cause}"))
+                    .hint("`kimbho mcp list` tries it again"),
+            )
+        })
     }
 
     /// Starts it if need be. A failure becomes its warning.
@@ -118,7 +113,7 @@ impl Server {
     /// Ends it, so that its next use starts it afresh.
     pub async fn stop(&self) {
         *self.state.lock().await = State::Stopped;
-        *locked(&self.complaints.0) = Complaint::default();
+        self.complaints.reset();
     }
 
     /// Lets the next use try again at once, if it would not start.
@@ -250,7 +245,14 @@ impl Server {
                 _ => {}
             }
             let limit = this.settings.startup_seconds;
-            match this.within(limit, "startup_seconds", this.open(&app)).await {
+            let opened = async {
+                let opening = this.open(&app, this.route(&app)?);
+                let opened = this.within(limit, "startup_seconds", opening).await;
+                // Without the record, a quick turn only misses the warning.
+                this.record_start(opened.as_ref().err()).ok();
+                opened
+            };
+            match opened.await {
                 Ok((connection, catalogue)) => {
                     *state = State::Running(Arc::clone(&connection));
                     Ok((connection, Some(catalogue)))
@@ -265,22 +267,41 @@ impl Server {
         connected.await?.explain(self.label())
     }
 
-    async fn open(&self, app: &App) -> Result<(Arc<Connection>, Arc<Catalogue>)> {
+    fn route(&self, app: &App) -> Result<Route> {
+        match (self.settings.command.is_empty(), &self.settings.url) {
+            (false, None) => Ok(Route::Program(stdio::command(app, &self.settings)?.into())),
+            (true, Some(_)) => http::endpoint(self).map(Route::Address),
+            _ => Err(Error::new("it needs either a `command` or a `url`")),
+        }
+    }
+
+    async fn open(&self, app: &App, route: Route) -> Result<(Arc<Connection>, Arc<Catalogue>)> {
         let complaints = self.complaints.clone();
-        let connection = match (self.settings.command.is_empty(), &self.settings.url) {
-            (false, None) => stdio::open(app, &self.settings, complaints).await?,
-            (true, Some(_)) => Box::pin(http::open(app, self, complaints)).await?,
-            _ => return Err(Error::new("it needs either a `command` or a `url`")),
+        let connection = match route {
+            Route::Program(command) => stdio::open(app, *command, complaints).await?,
+            Route::Address(endpoint) => {
+                Box::pin(http::open(app, &self.name, endpoint, complaints)).await?
+            }
         };
         let catalogue = self.refresh(&connection).await?;
         Ok((Arc::new(connection), catalogue))
+    }
+
+    fn record_start(&self, failure: Option<&Error>) -> Result<()> {
+        match failure {
+            Some(error) => edit::rewrite(&self.failure_file, |text| {
+                text.clone_from(&error.message);
+                Ok(())
+            }),
+            None => Ok(std::fs::remove_file(&self.failure_file)?),
+        }
     }
 
     async fn refresh(&self, connection: &Connection) -> Result<Arc<Catalogue>> {
         let catalogue = Arc::new(Catalogue::fetch(&self.name, connection).await?);
         // Without the copy, the next process only has to ask again.
         catalogue.save(&self.cache_file).ok();
-        *locked(&self.known) = Some(Arc::clone(&catalogue));
+        *lock(&self.known) = Some(Arc::clone(&catalogue));
         Ok(catalogue)
     }
 

@@ -33,7 +33,19 @@ impl SignIn {
         let request =
             AuthorizationRequest::new(callback.address.as_str()).with_client_name("kimbho");
         (state.start_authorization(request).await)
-            .map_err(|error| Error::from(error).hint("if it takes a key, put that in `headers`"))
+            .map_err(|error| {
+                let error = match error {
+                    // The library words this cause three times over.
+                    AuthError::RegistrationFailed(cause) => {
+                        let cause = cause.rsplit("failed: ").next().unwrap_or_default();
+                        Error::new(format!(
+                            "it did not let kimbho register as a client: {cause}"
+                        ))
+                    }
+                    other => other.into(),
+                };
+                error.hint("if it takes a key, put that in `headers`")
+            })
             .explain(format!("cannot sign in to `{}`", server.name))?;
         let page = Url::parse(&state.get_authorization_url().await?)?;
         // The system would open a file or an application just as readily.

@@ -1,6 +1,8 @@
 //! A server that is a child process, and speaks one JSON message a line.
 
 use std::io;
+use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,33 +10,28 @@ use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, CustomResult, ServerJsonRpcMessage, ServerResult};
 use rmcp::transport::Transport;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::timeout;
 
+use super::complaints::Complaints;
 use super::connection::{Connection, Line};
-use super::server::Complaints;
 use crate::app::App;
 use crate::config::expand;
 use crate::config::mcp::McpServer;
 use crate::error::{Error, Result};
+use crate::intake;
 use crate::sandbox::{self, Process};
 use crate::text::one_line;
 
-const LONGEST_MESSAGE: u64 = 64 << 20;
 /// After so many lines in a row that are not messages, it is taken for some other program.
 const MOST_STRAY_LINES: u32 = 10_000;
-/// How much of the end of stderr explains a failure.
-const LAST_WORDS: usize = 400;
 /// How long the rest of a process's end is awaited, once one part of it has come.
 const LINGER: Duration = Duration::from_millis(500);
 
-pub(super) async fn open(
-    app: &App,
-    settings: &McpServer,
-    complaints: Complaints,
-) -> Result<Connection> {
+/// What starts the server.
+pub(super) fn command(app: &App, settings: &McpServer) -> Result<Command> {
     let words = settings.command.iter().map(|word| expand(word));
     let words = words.collect::<Result<Vec<_>>>()?;
     let mut command = sandbox::shell(app, &shlex::try_join(words.iter().map(String::as_str))?)?;
@@ -45,16 +42,58 @@ pub(super) async fn open(
         Some(folder) => app.paths.resolve(expand(folder)?, &app.root),
         None => app.root.clone(),
     };
+    if !folder.is_dir() {
+        return Err(Error::new(format!(
+            "its `cwd`, {}, is not a folder",
+            folder.display()
+        )));
+    }
+    // Behind a prefix, the program may be on another machine.
+    if let (Some(program), "") = (words.first(), app.settings().safety.shell_prefix.trim()) {
+        locate(program, &command, &folder)?;
+    }
     command.current_dir(&folder).env("PWD", &folder);
+    Ok(command)
+}
+
+/// Looks for `program` where the shell of `command` will, from `folder`.
+fn locate(program: &str, command: &Command, folder: &Path) -> Result<()> {
+    let own = command.get_envs().find(|(name, _)| *name == "PATH");
+    let path = own.map_or_else(
+        || std::env::var_os("PATH"),
+        |(_, path)| path.map(Into::into),
+    );
+    let is_found = match (program.contains('/'), path) {
+        (true, _) => folder.join(program).is_file(),
+        (false, Some(path)) => {
+            std::env::split_paths(&path).any(|it| folder.join(it).join(program).is_file())
+        }
+        // The shell has a list of its own.
+        (false, None) => true,
+    };
+    is_found.then_some(()).ok_or_else(|| {
+        Error::new(format!(
+            "its program `{}` was not found",
+            one_line(program, 200)
+        ))
+        .hint("install it, or correct `command`, which takes each argument as a word of its own")
+    })
+}
+
+pub(super) async fn open(
+    app: &App,
+    command: Command,
+    complaints: Complaints,
+) -> Result<Connection> {
     let mut process = Process::start(app, command)
-        .map_err(|error| Error::new(format!("in {} it {}", folder.display(), error.message)))?;
+        .map_err(|error| Error::new(format!("it {}", error.message)))?;
     let child = &mut process.child;
     let (Some(input), Some(output), Some(errors)) =
         (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
         return Err(Error::new("it has no standard streams"));
     };
-    let (messages, inbox) = mpsc::channel(16);
+    let (messages, inbox) = mpsc::channel(1);
     let (ending, ended) = watch::channel(None);
     let attendant = Attendant {
         process,
@@ -104,7 +143,7 @@ struct Attendant {
 impl Attendant {
     /// Passes messages on until either side is done, and then leaves nothing running.
     async fn attend(mut self, output: ChildStdout, errors: ChildStderr, complaints: Complaints) {
-        let last_words = tokio::spawn(last_words(errors));
+        let last_words = tokio::spawn(intake::last_words(errors));
         let fault = {
             let mut reading = std::pin::pin!(read(output, &self.messages, &complaints));
             tokio::select! {
@@ -114,7 +153,7 @@ impl Attendant {
             }
         };
         let mut ending = match (fault, timeout(LINGER, self.process.child.wait()).await) {
-            (Some(fault), _) => fault.to_owned(),
+            (Some(fault), _) => fault,
             (None, Ok(Ok(status))) => format!("it ended ({status})"),
             (None, _) => "it closed its output".to_owned(),
         };
@@ -132,16 +171,13 @@ async fn read(
     output: ChildStdout,
     messages: &mpsc::Sender<ServerJsonRpcMessage>,
     complaints: &Complaints,
-) -> Option<&'static str> {
+) -> Option<String> {
     let (mut output, mut strays) = (BufReader::new(output), 0);
     while strays < MOST_STRAY_LINES {
-        let mut line = Vec::new();
-        let mut bounded = (&mut output).take(LONGEST_MESSAGE);
-        match bounded.read_until(b'\n', &mut line).await.ok()? as u64 {
-            0 => return None,
-            LONGEST_MESSAGE => return Some("it sent a message of more than 64 MB"),
-            _ => {}
-        }
+        let line = match intake::line(&mut output).await {
+            Ok(line) => line?,
+            Err(excess) => return Some(format!("it sent {excess}")),
+        };
         if let Some(message) = message(&line) {
             strays = 0;
             messages.send(message).await.ok()?;
@@ -153,7 +189,7 @@ async fn read(
             complaints.note(format!("it printed a line that is not MCP: {line}"));
         }
     }
-    Some("what it prints is not MCP")
+    Some("what it prints is not MCP".to_owned())
 }
 
 fn message(line: &[u8]) -> Option<ServerJsonRpcMessage> {
@@ -172,14 +208,4 @@ fn message(line: &[u8]) -> Option<ServerJsonRpcMessage> {
         _ => {}
     }
     serde_json::from_value(json).ok()
-}
-
-/// Drains stderr, which would otherwise fill up and block the server, and gives its end.
-async fn last_words(mut errors: ChildStderr) -> String {
-    let (mut tail, mut buffer) = (Vec::new(), vec![0; 8 << 10]);
-    while let Ok(length @ 1..) = errors.read(&mut buffer).await {
-        tail.extend_from_slice(&buffer[..length]);
-        tail.drain(..tail.len().saturating_sub(LAST_WORDS));
-    }
-    one_line(&String::from_utf8_lossy(&tail), LAST_WORDS)
 }

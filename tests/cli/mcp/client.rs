@@ -191,3 +191,20 @@ fn the_interface_starts_servers_by_itself_and_warns_of_a_broken_one() {
     pty.submit("/mcp list");
     pty.wait_for("connected, 1 tool");
 }
+
+#[test]
+fn five_servers_add_little_to_a_request_however_much_they_offer() {
+    let request_bytes = |servers: &[u32]| {
+        let bench = Bench::default();
+        for (server, size) in servers.iter().enumerate() {
+            let tool = |number| json!({"name": format!("look_up_{number}"), "description": "Finds it. ".repeat(15)});
+            let list = json!({"tools": Vec::from_iter((0..*size).map(tool))});
+            bench.add_server(&format!("s{server}"), &answers("tools/list", list));
+        }
+        bench.run(&["mcp", "list"]).success();
+        bench.calling(&[], &[]);
+        bench.mock.last_request().to_string().len()
+    };
+    let added = request_bytes(&[200, 10, 10, 40, 10]) - request_bytes(&[]);
+    assert!(added < 7_000, "{added}");
+}

@@ -130,6 +130,18 @@ fn a_server_that_hangs_crashes_or_prints_garbage_costs_one_warning() {
         ),
         (on_call("exit 4"), "", "it ended", "status: 4"),
         ("*) yes ;;".into(), "", "is not MCP", "is not MCP"),
+        (
+            on_call("cat /dev/zero"),
+            "",
+            "more than 64 MB",
+            "more than 64 MB",
+        ),
+        (
+            on_call(r"yes [0], | tr -d '\n' | head -c 9000000; echo"),
+            "",
+            "500000 JSON values",
+            "500000 JSON values",
+        ),
         (garbage, "", "fine", "Listening..."),
         (String::new(), "url = 'x'", "either", "`command` or a `url`"),
         (
@@ -158,4 +170,59 @@ fn a_server_that_crashed_is_started_again_at_the_next_call() {
     let (results, _) = bench.calling(&["--auto"], &[call("fatal"), call("mild")]);
     assert_holds(&results[0], "it ended");
     assert_holds(&results[1], "word:mild");
+}
+
+#[test]
+fn an_endless_list_is_cut_at_its_limits() {
+    let page = |items: &str| {
+        format!(r#"*'"tools/list"'*) reply "{{\"nextCursor\":\"c$id\",\"tools\":[{items}]}}" ;;"#)
+    };
+    for items in [
+        "",
+        "$(yes 0, | head -n 5000 | tr -d '\\n')0",
+        r#"\"$(printf %2000000s)\""#,
+    ] {
+        let bench = Bench::default();
+        bench.add_server("endless", &page(items));
+        bench.add_settings("startup_seconds = 600");
+        let run = bench.run_capped(&["mcp", "list"]).success();
+        assert_holds(&run.stderr, "goes on past 1000 pages, 20000 items or 8 MB");
+    }
+}
+
+#[test]
+fn even_the_quickest_turn_warns_of_settings_that_cannot_work() {
+    for (settings, cause) in [
+        (
+            "command = ['no-such-program']",
+            "`no-such-program` was not found",
+        ),
+        ("command = ['./server.sh']", "`./server.sh` was not found"),
+        ("command = ['sh']\nenv.PATH = '.'", "`sh` was not found"),
+        ("command = ['sh']\ncwd = 'gone'", "is not a folder"),
+        ("command = ['sh', '{env:UNSET}']", "UNSET is not set"),
+        ("url = 'nowhere'", "not an http or https address"),
+        ("", "either a `command` or a `url`"),
+    ] {
+        let bench = Bench::with_settings(&format!("[mcp.bad]\n{settings}"));
+        let (_, run) = bench.calling(&[], &[]);
+        assert_eq!(run.warnings().len(), 1, "{run:?}");
+        assert_holds(run.warnings()[0], cause);
+    }
+}
+
+#[test]
+fn a_failed_start_is_told_at_each_turn_until_the_server_has_started() {
+    let bench = Bench::default();
+    bench.add_server("frail", "*) exit 3 ;;");
+    bench.run(&["mcp", "list"]).success();
+    let (_, run) = bench.calling(&[], &[]);
+    assert_eq!(run.warnings().len(), 1, "{run:?}");
+    assert_holds(
+        run.warnings()[0],
+        "at its latest start, it ended (exit status: 3)",
+    );
+    bench.script("frail", "");
+    bench.run(&["mcp", "list"]).success();
+    assert_eq!(bench.calling(&[], &[]).1.warnings(), [""; 0]);
 }

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 
+use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use reqwest::Url;
@@ -84,6 +85,11 @@ fn converse(request: &Value, session: &str) -> Response {
         "tools/call" if request["params"]["name"] == "sloppy" => {
             (StatusCode::BAD_GATEWAY, "<html>down</html>").into_response()
         }
+        "tools/call" if let Some(kind) = request["params"]["arguments"]["endless"].as_str() => {
+            let chunk = Ok::<_, std::convert::Infallible>(Bytes::from("data: x".repeat(10_000)));
+            let body = Body::from_stream(futures_util::stream::repeat(chunk));
+            ([("content-type", kind.to_owned())], body).into_response()
+        }
         "tools/call" => {
             let text = &request["params"]["arguments"]["word"];
             let result = reply(json!({"content": [{"type": "text", "text": text}]}));
@@ -149,4 +155,22 @@ fn a_sign_in_is_saved_renewed_and_forgotten() {
     assert_eq!(saved.metadata().unwrap().permissions().mode() & 0o077, 0);
     bench.run(&["mcp", "logout", "web"]).success();
     assert_holds(&echo(&bench), "kimbho mcp login web");
+}
+
+#[test]
+fn an_endless_answer_fails_its_call_alone() {
+    let (bench, remote) = (Bench::default(), Remote::start());
+    let url = &remote.url;
+    bench.add_settings(&format!(
+        "[mcp.web]\nurl = '{url}'\nheaders.Authorization = 'Bearer good'"
+    ));
+    for (kind, limit) in [
+        ("application/json", "16777216 bytes"),
+        ("text/event-stream", "16 MB"),
+    ] {
+        let calls = [json!({"endless": kind}), json!({"word": "hi"})];
+        let (results, _) = bench.calling(&["--auto"], &calls.map(|it| ("mcp__web__echo", it)));
+        assert_holds(&results[0], limit);
+        assert_eq!(results[1], "hi");
+    }
 }

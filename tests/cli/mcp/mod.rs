@@ -41,11 +41,11 @@ impl Bench {
         std::fs::read_to_string(self.base.join(file)).unwrap_or_default()
     }
 
-    /// Runs a turn in which the model makes `calls`, one a step, and gives their results.
+    /// Runs a turn under the memory cap in which the model makes `calls`, and gives their results.
     #[track_caller]
     fn calling(&self, flags: &[&str], calls: &[(&str, Value)]) -> (Vec<String>, Run) {
-        let (run, results) =
-            self.attempt(flags, calls.iter().map(|it| Step::call(it.0, it.1.clone())));
+        let steps = calls.iter().map(|it| Step::call(it.0, it.1.clone()));
+        let (run, results) = self.play(self.capped(&[&["run", "go"], flags].concat()), steps);
         (results, run.success())
     }
 }
