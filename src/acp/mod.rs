@@ -5,6 +5,7 @@
 
 mod conversation;
 mod request;
+mod stdio;
 mod update;
 
 use std::collections::HashMap;
@@ -15,14 +16,12 @@ use agent_client_protocol::v1::schema::{
     ListSessionsRequest, LoadSessionRequest, McpServer, NewSessionRequest,
 };
 use agent_client_protocol::v1::{ConnectionTo, Responder};
-use agent_client_protocol::{self as protocol, Agent, ByteStreams, Client, UntypedMessage};
+use agent_client_protocol::{self as protocol, Agent, Client, UntypedMessage};
 use kimbho_store::SessionId;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::block_in_place;
-use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
 
 use crate::agent::Options;
 use crate::app::App;
@@ -37,6 +36,8 @@ use conversation::{Conversation, Order};
 type Editor = ConnectionTo<Client>;
 
 const SESSIONS_A_PAGE: usize = 100;
+/// Editors open one whenever their panel opens, and some never close any.
+const MOST_SESSIONS: usize = 500;
 /// The store is safe at any moment, so work that will not stop need not keep the editor.
 const CLOSING_PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
 
@@ -67,12 +68,9 @@ pub async fn serve(app: Arc<App>, options: Options) -> Result<End> {
             },
             protocol::on_receive_notification!(),
         )
-        .connect_to(ByteStreams::new(
-            tokio::io::stdout().compat_write(),
-            decoded_stdin().compat(),
-        ));
+        .connect_to(stdio::lines());
     let end = tokio::select! {
-        ended = connection => ended.map(|()| End::Done).map_err(Error::from),
+        ended = connection => ended.map(|()| End::Done).map_err(breakdown),
         end = headless::cut_short(None) => end,
     };
     let open = std::mem::take(&mut *sessions.open.lock().await);
@@ -80,20 +78,6 @@ pub async fn serve(app: Arc<App>, options: Options) -> Result<End> {
     let closing = futures_util::future::join_all(closing);
     tokio::time::timeout(CLOSING_PATIENCE, closing).await.ok();
     end
-}
-
-/// Stdin as valid UTF-8. The protocol's library would end the connection at the first other byte.
-fn decoded_stdin() -> DuplexStream {
-    let (mut decoded, reader) = tokio::io::duplex(64 << 10);
-    tokio::spawn(async move {
-        let mut lines = BufReader::new(tokio::io::stdin()).split(b'\n');
-        while let Some(line) = lines.next_segment().await? {
-            let line = crate::text::decode(&line) + "\n";
-            decoded.write_all(line.as_bytes()).await?;
-        }
-        std::io::Result::Ok(())
-    });
-    reader
 }
 
 struct Sessions {
@@ -116,6 +100,14 @@ fn refusal(error: Error) -> protocol::Error {
         Kind::Failed => -32603,
     };
     protocol::Error::new(code, error.to_string())
+}
+
+/// Why the connection ended. The library puts the transport's own words into `data`.
+fn breakdown(error: protocol::Error) -> Error {
+    match &error.data {
+        Some(Value::String(cause)) => Error::new(cause),
+        _ => error.into(),
+    }
 }
 
 fn parse<T: DeserializeOwned>(params: Value) -> Result<T> {
@@ -141,7 +133,7 @@ impl Sessions {
                 Err(error) => Err(error),
             },
             "session/new" | "session/load" => {
-                return match self.open(method == "session/load", params, editor).await {
+                return match self.open(&method, params, editor).await {
                     // The editor must know the session before it hears of its commands.
                     Ok((answer, conversation, orders)) => {
                         let responded = responder.respond(answer);
@@ -195,10 +187,11 @@ impl Sessions {
 
     async fn open(
         &self,
-        is_stored: bool,
+        method: &str,
         params: Value,
         editor: Editor,
     ) -> Result<(Value, Conversation, mpsc::UnboundedReceiver<Order>)> {
+        let is_stored = method == "session/load";
         let (id, app) = if is_stored {
             let request: LoadSessionRequest = parse(params)?;
             let app = self.place(&request.cwd, &request.mcp_servers)?;
@@ -211,6 +204,10 @@ impl Sessions {
             )
         };
         self.close(id).await;
+        if self.open.lock().await.len() >= MOST_SESSIONS {
+            return Err(Error::new(format!("{MOST_SESSIONS} sessions are open"))
+                .hint("close some, or restart the editor's agent"));
+        }
         let app = Arc::new(app);
         let warnings = block_in_place(|| rewind::finish_interrupted(&app));
         let (engine, events) = engine::start(app, self.options.clone(), is_stored.then_some(id))?;

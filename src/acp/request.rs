@@ -88,10 +88,6 @@ pub fn setting(server: &McpServer) -> Option<String> {
         }
         _ => return None,
     };
-    // The name becomes part of its tools' names.
-    let name = name.replace(
-        |letter: char| !letter.is_ascii_alphanumeric() && letter != '-',
-        "_",
-    );
+    let name = crate::mcp::name::of_server(name);
     Some(format!("mcp.{name}={}", toml::Value::from(table)))
 }

@@ -102,9 +102,9 @@ pub fn content(text: &str) -> Value {
 fn kind(tool: &str) -> &'static str {
     match tool {
         "read" => "read",
-        "edit" | "write" | "patch" | "apply_patch" => "edit",
+        "edit" | "write" | "apply_patch" => "edit",
         "bash" => "execute",
-        "grep" | "glob" | "find" | "list" | "search" | "recall" | "repo_query" => "search",
+        "grep" | "glob" | "list" | "search" | "recall" | "repo_query" => "search",
         "todo" | "task" => "think",
         tool if tool.contains("fetch") || tool.starts_with("web") => "fetch",
         _ => "other",

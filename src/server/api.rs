@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, Query as Parameters, State};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::map_response;
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -18,9 +20,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::host::{Refusal, Server};
 use super::policy;
-use super::wire::{MOST_REQUEST_BYTES, Receipt, Started, Summary};
+use super::wire::{Receipt, Started, Summary};
 use crate::engine;
 use crate::error::{Error, Explain};
+use crate::intake::{self, Excess};
 use crate::protocol::query::{Query, Reply};
 use crate::protocol::{Input, Status};
 
@@ -44,7 +47,8 @@ pub fn routes(server: Arc<Server>, closed: CancellationToken) -> Router {
         .route("/v1/runs/{id}/queries", post(query))
         .route("/v1/link", get(link))
         .fallback(async || Refusal::Unknown(Error::new("there is no such path")))
-        .layer(DefaultBodyLimit::max(MOST_REQUEST_BYTES))
+        .layer(DefaultBodyLimit::max(intake::MOST_BYTES))
+        .layer(map_response(reworded))
         .with_state(Api { server, closed })
 }
 
@@ -53,10 +57,32 @@ pub fn failure(status: StatusCode, error: Error) -> Response {
     (status, Json(json!({ "error": error }))).into_response()
 }
 
+/// Gives that body to the refusals that axum makes before a handler runs.
+async fn reworded(response: Response) -> Response {
+    let (status, kind) = (response.status(), response.headers().get(CONTENT_TYPE));
+    if status.is_success() || kind.is_some_and(|kind| kind == "application/json") {
+        return response;
+    }
+    let error = match status {
+        StatusCode::PAYLOAD_TOO_LARGE => return Refusal::Excessive(Excess::Bytes).into_response(),
+        StatusCode::METHOD_NOT_ALLOWED => Error::usage("the path does not take that method"),
+        _ => {
+            let cause = axum::body::to_bytes(response.into_body(), usize::MAX).await;
+            Error::usage(String::from_utf8_lossy(&cause.unwrap_or_default()))
+        }
+    };
+    failure(status, error)
+}
+
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         match self {
             Self::Malformed(error) => failure(StatusCode::BAD_REQUEST, error),
+            Self::Excessive(excess) => failure(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                Error::usage(format!("the server does not take {excess}"))
+                    .hint("put long text in a file of the project, and name that"),
+            ),
             Self::Forbidden(error) => failure(StatusCode::FORBIDDEN, error),
             Self::Unknown(error) => failure(StatusCode::NOT_FOUND, error),
             Self::Failed(error) => failure(StatusCode::CONFLICT, error),
@@ -70,6 +96,7 @@ fn understood<T>(read: serde_json::Result<T>) -> Result<T, Refusal> {
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+    intake::check(body).map_err(Refusal::Excessive)?;
     understood(serde_json::from_slice(body))
 }
 

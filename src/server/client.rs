@@ -1,19 +1,23 @@
 //! Speaks the API to a server, over its socket or its port.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use kimbho_store::SessionId;
-use reqwest::{Certificate, ClientBuilder, RequestBuilder, Response, StatusCode, Url};
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, RequestBuilder, Response, StatusCode, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sse_stream::{Sse, SseByteStream};
 
-use super::guard::Token;
 use super::listen;
+use super::token::Token;
 use super::wire::{Frame, Order, REPLAY, Receipt, RunId, Started, Summary};
 use crate::app::App;
 use crate::error::{Error, Explain, Result};
@@ -21,12 +25,12 @@ use crate::protocol::query::{Query, Reply};
 use crate::protocol::{Command, Event};
 use crate::provider::http;
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(15);
 /// A server is silent for at most a quarter of this on a stream.
 const SILENCE: Duration = Duration::from_secs(60);
 /// The waits before each attempt to take up a broken stream.
 const RETRY_MILLISECONDS: [u64; 5] = [0, 200, 500, 1000, 2000];
-const MOST_REPLY_BYTES: usize = 256 << 20;
+/// Of one answer or one event.
+const MOST_REPLY_BYTES: usize = 100 << 20;
 
 /// The way to one server.
 pub struct Client {
@@ -36,14 +40,6 @@ pub struct Client {
     token: Option<Token>,
     /// What messages call it.
     name: String,
-}
-
-fn builder() -> ClientBuilder {
-    // This fails only if one is installed already.
-    let _ = http::cryptography().install_default();
-    reqwest::Client::builder()
-        .connect_timeout(CONNECT_PATIENCE)
-        .redirect(reqwest::redirect::Policy::none())
 }
 
 impl Client {
@@ -57,14 +53,13 @@ impl Client {
                 ),
             );
         }
+        let url = "http://localhost".to_owned();
         Ok(Self {
             name: socket.display().to_string(),
-            http: builder()
-                .no_proxy()
-                .tls_certs_only([])
+            http: http::client_builder(&Url::parse(&url)?)
                 .unix_socket(socket)
                 .build()?,
-            url: "http://localhost".to_owned(),
+            url,
             token: None,
         })
     }
@@ -82,7 +77,7 @@ impl Client {
             .filter(|url| matches!(url.scheme(), "http" | "https"));
         let url =
             url.ok_or_else(|| Error::usage("the server's address must begin with https://"))?;
-        let mut builder = builder();
+        let mut builder = http::client_builder(&url).redirect(Policy::none());
         match (url.scheme(), ca_file) {
             ("http", _) if !http::is_loopback(&url) => {
                 return Err(
@@ -90,16 +85,12 @@ impl Client {
                         .hint("use an https:// address, or an SSH tunnel"),
                 );
             }
-            ("http", _) => builder = builder.tls_certs_only([]),
-            (_, Some(file)) => {
+            ("https", Some(file)) => {
                 let trusted = listen::certificates(&located(file))?;
                 let trusted = trusted.iter().map(|der| Certificate::from_der(der));
                 builder = builder.tls_certs_only(trusted.collect::<Result<Vec<_>, _>>()?);
             }
-            (_, None) => {}
-        }
-        if http::is_loopback(&url) {
-            builder = builder.no_proxy();
+            _ => {}
         }
         let variable = std::env::var("KIMBHO_SERVER_TOKEN")
             .ok()
@@ -134,8 +125,16 @@ impl Client {
         if let Some(token) = &self.token {
             request = request.bearer_auth(token.reveal());
         }
-        let response = (request.send().await.map_err(reqwest::Error::without_url))
-            .explain(format!("cannot reach the server at {}", self.name))?;
+        let response = request.send().await.map_err(|error| {
+            let error = Error::from(error.without_url());
+            match error.message.contains("peer certificate") {
+                true => {
+                    error.hint("if the server signed its own certificate, name that with --ca-file")
+                }
+                false => error,
+            }
+        });
+        let response = response.explain(format!("cannot reach the server at {}", self.name))?;
         match response.status() {
             StatusCode::OK => Ok(response),
             StatusCode::UNAUTHORIZED => Err(Error::new("the server refused the token")
@@ -151,8 +150,19 @@ impl Client {
 
     async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let body = http::body(self.send(request).await?, MOST_REPLY_BYTES).await?;
+        if body.len() > MOST_REPLY_BYTES {
+            return Err(self.excess());
+        }
         serde_json::from_slice(&body)
             .explain(format!("{} does not answer as kimbho does", self.name))
+    }
+
+    fn excess(&self) -> Error {
+        let megabytes = MOST_REPLY_BYTES >> 20;
+        Error::new(format!(
+            "{} sent a message of more than {megabytes} MB",
+            self.name
+        ))
     }
 
     pub async fn start(&self, order: &Order) -> Result<Started> {
@@ -200,6 +210,7 @@ impl Client {
             name: run.0,
             after,
             stream: None,
+            unfinished: Arc::default(),
         }
     }
 }
@@ -216,6 +227,8 @@ pub(super) struct Feed<'a> {
     name: String,
     after: Option<u64>,
     stream: Option<BoxStream<'static, Option<Sse>>>,
+    /// The bytes that have come since the latest event.
+    unfinished: Arc<AtomicUsize>,
 }
 
 impl Feed<'_> {
@@ -240,9 +253,13 @@ impl Feed<'_> {
                 event, data, id, ..
             }) = stream.next().await.flatten()
             else {
+                if self.unfinished.swap(0, Relaxed) > MOST_REPLY_BYTES {
+                    return Err(self.client.excess());
+                }
                 self.stream = None;
                 continue;
             };
+            self.unfinished.store(0, Relaxed);
             self.after = id.and_then(|number| number.parse().ok()).or(self.after);
             let (name, data) = (event.unwrap_or_default(), data.unwrap_or_default());
             if name == REPLAY {
@@ -266,6 +283,11 @@ impl Feed<'_> {
                 .ok()?
                 .transpose()?;
             Some((chunk, response))
+        });
+        let unfinished = Arc::clone(&self.unfinished);
+        let chunks = chunks.take_while(move |chunk| {
+            let length = chunk.as_ref().map_or(0, |chunk| chunk.len());
+            std::future::ready(unfinished.fetch_add(length, Relaxed) <= MOST_REPLY_BYTES)
         });
         Ok(SseByteStream::new(chunks.boxed())
             .map(|event| event.ok())

@@ -3,7 +3,7 @@
 //! A run that nobody uses is put to rest, which frees its session for other commands. It wakes
 //! under the same id when a client next names it.
 
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -19,8 +19,10 @@ use crate::app::App;
 use crate::command::{Action, Next, Slash};
 use crate::engine::{self, Message};
 use crate::error::{Error, Result};
+use crate::intake::Excess;
 use crate::permission::Gate;
 use crate::protocol::{Command, Ending, Event, Input, Mode, SlashCommand};
+use crate::sync::lock;
 
 const REST_AFTER: Duration = Duration::from_secs(2);
 const MOST_RUNS: usize = 64;
@@ -32,6 +34,7 @@ const CLOSING_PATIENCE: Duration = Duration::from_secs(8);
 /// Why a client's request was not carried out.
 pub enum Refusal {
     Malformed(Error),
+    Excessive(Excess),
     Forbidden(Error),
     Unknown(Error),
     /// It is in order, but cannot be done as things stand.
@@ -84,22 +87,21 @@ impl Server {
     }
 
     fn widest(&self) -> Mode {
-        *self.widest.lock().unwrap_or_else(PoisonError::into_inner)
+        *lock(&self.widest)
     }
 
     pub(super) fn limit_to(&self, mode: Mode) {
-        *self.widest.lock().unwrap_or_else(PoisonError::into_inner) = mode;
+        *lock(&self.widest) = mode;
     }
 
     pub(super) fn link(&self) -> Result<String> {
-        let link = self.link.lock().unwrap_or_else(PoisonError::into_inner);
-        link.clone().ok_or_else(|| {
+        lock(&self.link).clone().ok_or_else(|| {
             Error::new("this server has no page").hint("start it as `kimbho serve --listen`")
         })
     }
 
     pub(super) fn set_link(&self, link: String) {
-        *self.link.lock().unwrap_or_else(PoisonError::into_inner) = Some(link);
+        *lock(&self.link) = Some(link);
     }
 
     /// The most recently used first, and those that rest last.

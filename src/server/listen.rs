@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::uri::Authority;
 use axum::serve::{Listener, ListenerExt};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -16,12 +17,14 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::guard::{self, Guard, Token};
+use super::guard::{self, Guard};
+use super::token::Token;
 use super::{Server, api};
 use crate::app::App;
 use crate::config::server::Network;
@@ -30,6 +33,8 @@ use crate::error::{Error, Explain, Result};
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 const HEADER_PATIENCE: Duration = Duration::from_secs(30);
 const MOST_HANDSHAKES: usize = 256;
+/// Further ones wait to be accepted, so that they cannot use up the files that turns need.
+const MOST_CONNECTIONS: usize = 200;
 
 /// A file of the project's server. It lies with the store, which the agent's commands cannot reach.
 pub fn own_file(app: &App, extension: &str) -> PathBuf {
@@ -40,8 +45,9 @@ pub fn own_file(app: &App, extension: &str) -> PathBuf {
     ))
 }
 
-fn prepared_own_file(app: &App, extension: &str) -> Result<PathBuf> {
-    let file = own_file(app, extension);
+/// The place of the project's socket, in a folder that exists.
+fn own_socket(app: &App) -> Result<PathBuf> {
+    let file = own_file(app, "sock");
     let folder = file.parent().unwrap_or(&file);
     let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
     made.on_file("make", folder)?;
@@ -82,7 +88,7 @@ pub struct Port {
 impl Server {
     /// Listens on `path`, or on the project's own socket.
     pub async fn listen_on_socket(self: &Arc<Self>, path: Option<PathBuf>) -> Result<Socket> {
-        let path = path.map_or_else(|| prepared_own_file(&self.app, "sock"), Ok)?;
+        let path = path.map_or_else(|| own_socket(&self.app), Ok)?;
         if UnixStream::connect(&path).await.is_ok() {
             return Err(Error::new(format!(
                 "a server is already listening on {}",
@@ -134,16 +140,12 @@ impl Server {
             }
             _ => return Err(Error::usage("TLS needs both a certificate and its key")),
         };
-        if let Some(host) =
-            (network.hosts.iter()).find(|host| host.parse::<axum::http::uri::Authority>().is_err())
-        {
-            return Err(Error::usage(format!("`{host}` is not the name of a host"))
-                .hint("give it as box.example.org or box.example.org:8443"));
-        }
+        let hosts = network.hosts.iter().map(|name| host(name));
+        let hosts = hosts.collect::<Result<Vec<_>>>()?;
         let (token, token_file) = match located(&network.token_file) {
             Some(file) => (Token::read(&file)?, file),
             None => {
-                let file = prepared_own_file(&self.app, kept_as)?;
+                let file = own_file(&self.app, kept_as);
                 (Token::kept_in(&file)?, file)
             }
         };
@@ -151,16 +153,16 @@ impl Server {
             .await
             .explain(format!("cannot listen on {address}"))?;
         let bound = listener.local_addr()?;
-        let url = match (&acceptor, network.hosts.first()) {
+        let url = match (&acceptor, hosts.first()) {
             (None, _) => format!("http://{bound}"),
-            (Some(_), Some(host)) if host.contains(':') => format!("https://{host}"),
+            (Some(_), Some(host)) if host.port().is_some() => format!("https://{host}"),
             (Some(_), Some(host)) => format!("https://{host}:{}", bound.port()),
             (Some(_), None) => format!("https://{bound}"),
         };
         self.set_link(token.link(&url));
         let guard = Arc::new(Guard {
             token,
-            hosts: network.hosts.clone(),
+            hosts,
             is_loopback,
         });
         let closed = CancellationToken::new();
@@ -193,7 +195,12 @@ impl Server {
 fn serve(mut listener: impl Listener, routes: Router, closed: CancellationToken) -> DropGuard {
     let open = closed.clone().drop_guard();
     tokio::spawn(async move {
-        while let Some((stream, _)) = closed.run_until_cancelled(listener.accept()).await {
+        let places = Arc::new(Semaphore::new(MOST_CONNECTIONS));
+        while let Some(Ok(place)) = closed
+            .run_until_cancelled(Arc::clone(&places).acquire_owned())
+            .await
+            && let Some((stream, _)) = closed.run_until_cancelled(listener.accept()).await
+        {
             let connection = http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(HEADER_PATIENCE)
@@ -212,6 +219,7 @@ fn serve(mut listener: impl Listener, routes: Router, closed: CancellationToken)
                     connection.as_mut().graceful_shutdown();
                     connection.await.ok();
                 }
+                drop(place);
             });
         }
     });
@@ -237,6 +245,13 @@ fn address(text: &str) -> Result<SocketAddr> {
             Error::usage(format!("`{text}` is not an address to listen on"))
                 .hint("give a port, or an IP address and a port, such as 127.0.0.1:7700")
         })
+}
+
+fn host(name: &str) -> Result<Authority> {
+    name.parse().map_err(|_| {
+        Error::usage(format!("`{name}` is not the name of a host"))
+            .hint("give it as box.example.org or box.example.org:8443")
+    })
 }
 
 /// The certificates in a PEM file.

@@ -15,11 +15,13 @@ mod policy;
 mod record;
 mod run;
 mod share;
+mod token;
 mod wire;
 
+pub use crate::intake::MOST_BYTES as MOST_REQUEST_BYTES;
 pub use attach::{join, watch};
 pub use client::Client;
 pub use host::Server;
 pub use listen::stop_signal;
 pub use share::shareable;
-pub use wire::{MOST_REQUEST_BYTES, Order};
+pub use wire::Order;

@@ -1,6 +1,6 @@
 //! One engine with any number of followers.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
 
 use kimbho_store::Entry;
@@ -13,6 +13,7 @@ use super::wire::{Frame, REPLAY, RunId, Summary};
 use crate::engine::{Events, Handle, Message};
 use crate::error::Result;
 use crate::protocol::{Command, Event, Request};
+use crate::sync::lock;
 
 /// How many entries a replay has. A client can ask for earlier ones.
 const REPLAYED_ENTRIES: usize = 100;
@@ -119,7 +120,7 @@ impl Run {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// The state, after every event that the engine has sent so far.

@@ -9,8 +9,6 @@ use serde_json::{Value, json};
 use crate::error::Result;
 use crate::protocol::{Event, Mode};
 
-/// Holds a prompt with several pasted pictures.
-pub const MOST_REQUEST_BYTES: usize = 64 << 20;
 /// The name of the event that opens a replay. It voids all that the client has heard before.
 pub const REPLAY: &str = "replay";
 

@@ -9,6 +9,7 @@
 
 const RETRY_MILLISECONDS = 1500;
 const OUTPUT_CHARACTERS = 16000;
+const DIFF_LINES = 5000;
 
 // Out of the address, the token stays out of bookmarks and screenshots.
 if (location.hash.length > 1) sessionStorage.setItem("token", location.hash.slice(1));
@@ -168,9 +169,12 @@ function offerEarlier(entries) {
 }
 
 /** @param {string} diff */
-const drawDiff = (diff) =>
-  make("pre", "", ...diff.split("\n").slice(0, 5000).map((line) =>
-    make("span", { "+": "added", "-": "removed" }[line[0]] ?? "", `${inert(line)}\n`)));
+function drawDiff(diff) {
+  const lines = diff.split("\n");
+  const shown = lines.slice(0, DIFF_LINES).map((line) => make("span", { "+": "added", "-": "removed" }[line[0]] ?? "", `${inert(line)}\n`));
+  if (lines.length > DIFF_LINES) shown.unshift(make("b", "", `The last ${lines.length - DIFF_LINES} lines are not shown.\n`));
+  return make("pre", "", ...shown);
+}
 
 /** @param {number} id @param {{approval?: any, question?: any}} request */
 function drawRequest(id, { approval, question }) {
@@ -271,8 +275,8 @@ async function submit() {
   part("send").disabled = true;
   try {
     await send(/^\/[a-z-]+(\s|$)/.test(text) ? { slash: text.slice(1) } : { prompt: text });
-    // A prompt that was not taken stays where it was typed.
-    part("prompt").value = "";
+    // A prompt that was not taken stays where it was typed, and so does what was typed meanwhile.
+    part("prompt").value = part("prompt").value.replace(text, "").trimStart();
     part("log").scrollTop = part("log").scrollHeight;
   } finally {
     part("send").disabled = false;

@@ -166,6 +166,10 @@ fn bad_requests_are_refused_with_their_cause() {
         &"[".repeat(10_000),
     )
     .refused(400, "not understood");
+    port.get("sessions?limit=many")
+        .refused(400, r#""message":"Failed to deserialize"#);
+    port.get("runs/any/commands")
+        .refused(405, "does not take that method");
     port.follow("nonesuch").refused(404, "nonesuch");
     port.get("nonesuch").refused(404, "no such path");
 }

@@ -9,6 +9,7 @@ use super::write_note;
 use crate::support::bench::scripted;
 use crate::support::home::Home;
 use crate::support::mock::{Stall, Step, whole_text};
+use crate::support::output::assert_holds;
 
 struct Editor {
     process: Child,
@@ -22,7 +23,7 @@ struct Editor {
 impl Editor {
     fn start(home: &Home) -> Self {
         let mut process = home
-            .command(&["acp"])
+            .capped(&["acp"])
             .current_dir(&home.base)
             .stdin(Stdio::piped())
             .spawn()
@@ -357,4 +358,16 @@ fn hooks_can_tell_a_new_session_from_a_loaded_one() {
     );
     editor.prompt("two");
     assert_eq!(start()["source"], "resume");
+}
+
+#[test]
+fn sessions_past_the_limit_are_refused_until_one_is_closed() {
+    let home = Home::default();
+    let mut editor = Editor::with_session(&home);
+    let new = json!({"cwd": home.project, "mcpServers": []});
+    let answers = std::iter::repeat_with(|| editor.call("session/new", new.clone()));
+    let refusal = answers.take(500).find(|answer| answer["result"].is_null());
+    assert_holds(&refusal.unwrap().to_string(), "500 sessions are open");
+    editor.call("session/close", json!({}));
+    assert!(editor.call("session/new", new)["error"].is_null());
 }

@@ -5,6 +5,7 @@ mod clients;
 mod counterparts;
 mod editor;
 mod guard;
+mod limits;
 mod policy;
 mod serving;
 

@@ -26,7 +26,7 @@ pub struct Port {
 impl Serving {
     pub fn start(home: &Home, more: &[&str]) -> Self {
         let args = [&["serve", "--json", "--listen", "127.0.0.1:0"], more].concat();
-        let mut process = home.command(&args).spawn().unwrap();
+        let mut process = home.capped(&args).spawn().unwrap();
         let mut line = String::new();
         BufReader::new(process.stdout.as_mut().unwrap())
             .read_line(&mut line)
