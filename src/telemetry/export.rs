@@ -1,6 +1,6 @@
 //! Posts spans, and a log record for each, as OTLP over HTTP. It never holds up a turn.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
@@ -17,6 +17,7 @@ use tokio::task::JoinHandle;
 use super::collector::{Collector, Endpoint};
 use crate::error::{Explain, Result};
 use crate::provider::http;
+use crate::sync::lock;
 
 const USUAL_LIMIT: Duration = Duration::from_secs(10);
 const USUAL_WAIT_AT_EXIT: Duration = Duration::from_secs(1);
@@ -34,7 +35,7 @@ fn exports() -> MutexGuard<'static, Exports> {
         wait_at_exit: USUAL_WAIT_AT_EXIT,
         failure: None,
     });
-    EXPORTS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&EXPORTS)
 }
 
 pub(super) fn start(collector: Arc<Collector>, spans: Vec<Span>) {

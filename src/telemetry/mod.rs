@@ -6,7 +6,7 @@
 mod collector;
 mod export;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use kimbho_store::{SessionId, Usage};
@@ -23,6 +23,7 @@ use crate::app::App;
 use crate::error::Result;
 use crate::protocol::{Ending, Outcome};
 use crate::provider::Model;
+use crate::sync::lock;
 
 /// A long turn is sent in parts of this many spans.
 const BATCH: usize = 128;
@@ -33,8 +34,9 @@ pub struct Trace(Option<Recording>);
 
 struct Recording {
     collector: Arc<Collector>,
-    /// The ids of the trace and of the turn's own span.
-    ids: ([u8; 16], [u8; 8]),
+    trace_id: [u8; 16],
+    /// Of the turn's own span.
+    span_id: [u8; 8],
     started: SystemTime,
     spans: Mutex<Vec<Span>>,
 }
@@ -43,7 +45,8 @@ impl Trace {
     pub fn start(app: &App) -> Result<Self> {
         Ok(Self(Collector::of(app)?.map(|collector| Recording {
             collector: Arc::new(collector),
-            ids: (fastrand::u128(1..).to_be_bytes(), span_id()),
+            trace_id: fastrand::u128(1..).to_be_bytes(),
+            span_id: span_id(),
             started: SystemTime::now(),
             spans: Mutex::default(),
         })))
@@ -93,11 +96,11 @@ impl Trace {
         let has_failed = matches!(outcome.ending, Ending::Failed(_));
         let name = ["invoke_agent", "kimbho"];
         let turn = Span {
-            span_id: recording.ids.1.to_vec(),
+            span_id: recording.span_id.to_vec(),
             parent_span_id: Vec::new(),
             ..recording.span(name, recording.started, attributes, has_failed)
         };
-        let mut spans = (recording.spans.into_inner()).unwrap_or_else(PoisonError::into_inner);
+        let mut spans = std::mem::take(&mut *lock(&recording.spans));
         spans.push(turn);
         export::start(recording.collector, spans);
     }
@@ -114,9 +117,9 @@ impl Recording {
     ) -> Span {
         attributes.push(text("gen_ai.operation.name", operation));
         Span {
-            trace_id: self.ids.0.to_vec(),
+            trace_id: self.trace_id.to_vec(),
             span_id: span_id().to_vec(),
-            parent_span_id: self.ids.1.to_vec(),
+            parent_span_id: self.span_id.to_vec(),
             name: format!("{operation} {subject}"),
             kind: SpanKind::Internal.into(),
             start_time_unix_nano: nanoseconds(started),
@@ -131,7 +134,7 @@ impl Recording {
     }
 
     fn add(&self, span: Span) {
-        let mut spans = self.spans.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut spans = lock(&self.spans);
         spans.push(span);
         if spans.len() == BATCH {
             export::start(Arc::clone(&self.collector), std::mem::take(&mut spans));
