@@ -50,7 +50,9 @@ fn under_auto_the_turn_goes_on_past_a_refusal_and_still_exits_1() {
         Step::text("Did what I could"),
     ]);
     home.write(".env", "A=1");
-    let run = home.run(&["run", "--auto", "go"]).failure(1, ".env");
+    let run = home
+        .run(&["run", "--auto", "--allowed-tools", "bash", "go"])
+        .failure(1, ".env");
     assert_eq!(run.stdout, "Did what I could\n");
     assert!(
         home.project.join("after").exists()

@@ -115,7 +115,7 @@ fn calls_behind_an_interrupt_run_when_the_turn_is_continued() {
         ("write", json!({"path": "later", "content": "x"})),
     ];
     let (home, _mock) = scripted([Step::calls(calls), Step::text("ok")]);
-    let child = home.command(&["run", "--auto", "go"]).spawn().unwrap();
+    let child = home.command(&["run", "--yolo", "go"]).spawn().unwrap();
     wait_until("the first call", || home.project.join("started").exists());
     end_with(Signal::INT, child).failure(130, "interrupted");
     assert!(!home.project.join("later").exists());

@@ -12,7 +12,8 @@ use crate::support::home::{Home, Run};
 use crate::support::mock::{Api, Mock, Step, messages, system_text, tool_results, whole_text};
 use crate::support::steps::write;
 
-const EXECUTE: [&str; 3] = ["resume", "--execute", "--auto"];
+/// With the rule, commands also run where the system has no sandbox.
+const EXECUTE: [&str; 4] = ["resume", "--execute", "--auto", "--allowed-tools=bash"];
 
 /// What the model can tell from a specialist's request.
 struct Asked {
