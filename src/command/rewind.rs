@@ -201,7 +201,7 @@ fn list(rewind: &Rewind, out: &mut dyn Output) -> Result<()> {
         ));
     }
     if rewind.unrecorded.contains(Path::new(UNKNOWN_PATHS)) {
-        out.note("a step was cut short or ran without a snapshot, so what it changed stays");
+        out.note("a step was cut short or ran without a snapshot, so some of its changes may stay");
     }
     if rewind.passes_commands || !rewind.unrecorded.is_empty() {
         let paths =

@@ -132,13 +132,18 @@ fn fork(
     at: Option<EntryId>,
     with_files: bool,
 ) -> Result<Next> {
-    let (fork, worktree) = match with_files {
+    let (fork, files) = match with_files {
         true => worktree::fork_with_files(invocation.app, parent, at)
-            .map(|(fork, worktree)| (fork, Some(worktree)))?,
+            .map(|(fork, files)| (fork, Some(files)))?,
         false => (invocation.app.store()?.fork(parent, at)?, None),
     };
     let (mut text, mut json) = (as_line(&fork), as_json(&fork));
-    if let Some(worktree) = worktree {
+    if let Some(worktree::ForkedFiles { worktree, doubtful }) = files {
+        let paths = Vec::from_iter(doubtful.iter().map(|path| path.to_string_lossy()));
+        invocation.out.warn((!paths.is_empty()).then(|| {
+            let paths = one_line(&paths.join(", "), 1000);
+            format!("any edits of yours that were not committed then are missing from: {paths}")
+        }));
         invocation.out.warn(crate::hook::take_remarks());
         text += &format!(
             "\nIts files are in {}, on the branch {}.",

@@ -4,7 +4,7 @@
 //! each overriding the one before: the commit that was checked out, the session's recorded changes,
 //! and those files of the checkout that nobody has touched since.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -23,12 +23,20 @@ enum Source {
     Checkout,
 }
 
+/// The files of a fork.
+pub struct ForkedFiles {
+    pub worktree: Worktree,
+    /// The paths that lack any edit of the user's that was not committed at that moment: they have
+    /// changed since or are too large, and no step recorded them.
+    pub doubtful: BTreeSet<PathBuf>,
+}
+
 /// Forks `parent` at an entry, or at its head. The current checkout is left alone.
 pub fn fork_with_files(
     app: &App,
     parent: SessionId,
     at: Option<EntryId>,
-) -> Result<(Session, Worktree)> {
+) -> Result<(Session, ForkedFiles)> {
     let store = app.store()?;
     let session = store.session(parent)?;
     let root = history::checkout(app, &session)?;
@@ -58,12 +66,14 @@ pub fn fork_with_files(
         &["ls-files", "-z", "--others", "--exclude-standard"],
     )?);
     differing.extend(sources.keys().cloned());
-    sources.extend(
-        differing
-            .into_iter()
-            .filter(|path| is_untouched_since(&root, path, moment))
-            .map(|path| (path, Source::Checkout)),
-    );
+    let mut doubtful = BTreeSet::new();
+    for path in differing {
+        if is_untouched_since(&root, &path, moment) {
+            sources.insert(path, Source::Checkout);
+        } else if !sources.contains_key(&path) {
+            doubtful.insert(path);
+        }
+    }
     for source in sources.values() {
         if let Source::Recorded(Some(state)) = source {
             store.blob(state.blob)?;
@@ -78,8 +88,10 @@ pub fn fork_with_files(
                 .transpose()?,
             Source::Checkout => match Version::load(&root.join(path)) {
                 Ok(version) => version,
-                // Too large to record, it stays as the commit has it.
-                Err(_) => continue,
+                Err(_) => {
+                    doubtful.insert(path.clone());
+                    continue;
+                }
             },
         };
         put(&worktree.path.join(path), version).on_file("write", path)?;
@@ -87,7 +99,7 @@ pub fn fork_with_files(
     let fork = store.fork(parent, at)?;
     Ok((
         store.move_session(fork.id, fork.project, &worktree.path)?,
-        worktree,
+        ForkedFiles { worktree, doubtful },
     ))
 }
 

@@ -7,7 +7,7 @@ mod remove;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub use self::fork::fork_with_files;
+pub use self::fork::{ForkedFiles, fork_with_files};
 use super::{file, git};
 use crate::app::App;
 use crate::config::{Overrides, Paths, main_checkout};

@@ -157,9 +157,9 @@ fn a_fork_gets_the_files_as_they_were_and_attempts_can_be_compared() {
         [edit("a", "one", "two"), bash("rm doomed; touch made")],
     );
     bench.write("later", "user");
-    let fork = bench
-        .rows(&["fork", &parent, "--at", &at, "--files"])
-        .remove(0);
+    let forked = bench.run(&["fork", &parent, "--at", &at, "--files", "--json"]);
+    assert_holds(&forked.stderr, "are missing from: later\n");
+    let fork = forked.success().rows().remove(0);
     let fork = fork["id"].as_str().unwrap();
     let seen = bench.turn_with(
         &["--resume", fork, "look"],
