@@ -103,6 +103,13 @@ fn the_reviewer_cannot_write_and_a_bad_report_goes_back() {
 }
 
 #[test]
+fn a_diff_of_over_64_mebibytes_is_refused() {
+    let bench = Bench::committed(&[("generated", "")]);
+    bench.write("generated", "x".repeat(65 << 20));
+    bench.run_capped(&["review"]).failure(1, "limit of 64 MiB");
+}
+
+#[test]
 fn no_change_costs_no_request_and_a_large_one_is_reviewed_in_parts() {
     let bench = Bench::default();
     bench.configure(&bench.mock.config_with_context(30_000));

@@ -26,6 +26,7 @@ fn a_call_past_a_limit_is_refused_by_its_name() {
         Step::call("edit", input)
     };
     let patch = "*** Begin Patch\n*** Update File: lines\n-x\n+y\n*** End Patch";
+    let anchored = patch.replace("-x", &("@@ x\n".repeat(2000) + "-x"));
     let long_path = "a/".repeat(20_000);
     let (steps, wanted): (Vec<_>, Vec<_>) = [
         (edit("lines", "x", "y"), "limit of 2000000 lines"),
@@ -42,6 +43,10 @@ fn a_call_past_a_limit_is_refused_by_its_name() {
             "64 MiB for the file",
         ),
         (everywhere("many", "y"), "limit of 1000000 places"),
+        (
+            Step::call("apply_patch", json!({"input": anchored})),
+            "its 16 lines of @@",
+        ),
         (write("huge", ""), "limit of 64 MiB"),
         (read(&long_path), "limit of 4096 bytes"),
         (write(&long_path, ""), "limit of 4096 bytes"),

@@ -80,6 +80,12 @@ fn an_interrupt_or_a_kill_of_kimbho_ends_every_child() {
 #[test]
 fn nothing_waits_for_a_pager_an_editor_or_input() {
     let bench = Bench::committed(&[("a", "1")]);
+    let commit = "commit refs/heads/main\ncommitter a <a@example.invalid> 1 +0000\ndata 4\nwork\n";
+    bench.write(
+        "../log",
+        format!("{commit}from main^0\n") + &commit.repeat(498),
+    );
+    bench.shell("git fast-import --quiet < ../log");
     let commands = [
         "git log",
         "cat",

@@ -3,6 +3,9 @@
 use crate::error::{Error, Result};
 use crate::text::one_line;
 
+/// Each is looked for in the whole file.
+const MAX_ANCHORS: usize = 16;
+
 /// What a patch does to one file.
 #[derive(Debug)]
 pub struct Section {
@@ -112,6 +115,9 @@ fn take(action: Option<&mut Action>, line: &str, skipped: &str) -> Result<(), &'
         // Line numbers in the manner of a unified diff are no text of the file.
         (Some(anchor), _)
             if anchor.is_empty() || anchor.starts_with('-') && anchor.contains("@@") => {}
+        (Some(_), _) if hunk.anchors.len() == MAX_ANCHORS => {
+            return Err("be a line of the hunk, which has had its 16 lines of @@");
+        }
         (Some(anchor), _) => hunk.anchors.push(anchor.to_owned()),
         (_, Some((mark @ (" " | "-" | "+"), text))) => {
             for (side, other_mark) in [(&mut hunk.old, "+"), (&mut hunk.new, "-")] {
