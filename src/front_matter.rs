@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use yaml_rust2::parser::{Event, Parser};
 
 use crate::error::{Error, Result};
+use crate::text;
 
 /// Far more nesting than any header has.
 const MOST_DEPTH: usize = 32;
@@ -20,13 +21,7 @@ pub fn read_within(file: &Path, within: Option<&Path>) -> Result<String> {
             "it leads to a secret, or to a file outside the project or folder",
         ));
     }
-    if !real
-        .metadata()
-        .is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MOST_BYTES)
-    {
-        return Err(Error::new("it is not a file of at most 1 MB"));
-    }
-    crate::text::read(&real)
+    text::read_at_most(text::open_plain(&real)?, MOST_BYTES)
 }
 
 /// A Markdown file, split at its header. All scalars are strings, and keys are matched without

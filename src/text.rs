@@ -1,9 +1,14 @@
-//! Shapes text for terminals and for the model's budget.
+//! Reads text that people saved, and shapes text for terminals and for the model's budget.
 
 use std::borrow::Cow;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
-use crate::error::{Explain, Result};
+use crate::error::{Error, Explain, Result};
+
+/// For a file whose kind has no limit of its own.
+const MOST_FILE_BYTES: u64 = 64 << 20;
 
 /// Makes control characters visible, so that text cannot command a terminal. Line ends and tabs stay.
 pub fn inert(text: &str) -> Cow<'_, str> {
@@ -80,7 +85,34 @@ pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
 }
 
-/// Reads and [`decode`]s a file.
+/// All that `source` holds. It is an error, and no more is read, once that passes `most` bytes.
+pub fn bytes_at_most(source: impl Read, most: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(most + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > most {
+        return Err(Error::new(match most >> 20 {
+            0 => format!("it is larger than {} KB", most >> 10),
+            megabytes => format!("it is larger than {megabytes} MB"),
+        }));
+    }
+    Ok(bytes)
+}
+
+/// [`bytes_at_most`], [`decode`]d.
+pub fn read_at_most(source: impl Read, most: u64) -> Result<String> {
+    Ok(decode(&bytes_at_most(source, most)?))
+}
+
+/// Reads and [`decode`]s a file or a pipe of up to 64 MB.
 pub fn read(path: &Path) -> Result<String> {
-    Ok(decode(&std::fs::read(path).on_file("read", path)?))
+    let file = File::open(path).on_file("read", path)?;
+    read_at_most(file, MOST_FILE_BYTES).on_file("read", path)
+}
+
+/// Opens a file that kimbho came upon by itself. A pipe in its place would wait for ever.
+pub fn open_plain(path: &Path) -> Result<File> {
+    if !path.metadata()?.is_file() {
+        return Err(Error::new("it is not a plain file"));
+    }
+    Ok(File::open(path)?)
 }

@@ -4,14 +4,14 @@
 //! that readers need no lock.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike, Value};
 
 use super::key;
-use super::layer::{spelling_in, syntax_error};
+use super::layer::{MOST_FILE_BYTES, spelling_in, syntax_error};
 use crate::error::{Error, Explain, Result};
 use crate::text;
 
@@ -46,9 +46,13 @@ pub fn rewrite<T>(file: &Path, change: impl FnOnce(&mut String) -> Result<T>) ->
     let folder = target.parent().unwrap_or(Path::new("."));
     let _turn = lock(folder)?;
 
-    let written = match fs::read_to_string(&target) {
-        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
-        read => read.on_file("read", file)?,
+    let read = || {
+        let bytes = text::bytes_at_most(text::open_plain(&target)?, MOST_FILE_BYTES)?;
+        String::from_utf8(bytes).map_err(|_| Error::new("it is not UTF-8").hint("save it as UTF-8"))
+    };
+    let written = match target.try_exists().on_file("read", file)? {
+        true => read().on_file("change", file)?,
+        false => String::new(),
     };
     let before = text::decode(written.as_bytes());
     let mut after = before.clone();

@@ -11,7 +11,7 @@ use super::{key, schema};
 use crate::error::{Error, Explain, Result};
 use crate::text;
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
+pub(super) const MOST_FILE_BYTES: u64 = 4 << 20;
 
 /// Where a layer came from.
 #[derive(Clone, Debug, PartialEq)]
@@ -208,20 +208,14 @@ fn respell(table: Table) -> Table {
 
 /// The text of a settings file; none if it does not exist.
 pub(super) fn read_if_present(file: &Path) -> Result<Option<String>> {
-    let metadata = match file.metadata() {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            return Ok(None);
-        }
-        found => found.on_file("read", file)?,
-    };
-    if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
-        return Err(Error::new(format!(
-            "cannot read {}: settings must be a plain file of at most {} MB",
-            file.display(),
-            MAX_FILE_BYTES >> 20
-        )));
+    let absence = file.metadata().err().map(|error| error.kind());
+    if let Some(ErrorKind::NotFound | ErrorKind::NotADirectory) = absence {
+        return Ok(None);
     }
-    text::read(file).map(Some)
+    text::open_plain(file)
+        .and_then(|open| text::read_at_most(open, MOST_FILE_BYTES))
+        .map(Some)
+        .on_file("read", file)
 }
 
 /// Another agent's settings file, which may have comments; null if it does not exist.

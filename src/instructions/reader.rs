@@ -1,7 +1,6 @@
 //! Reads instruction files and their imports, each text once.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -155,15 +154,10 @@ impl<'a> Reader<'a> {
 
 /// The text of `file` up to the limit, and whether there was more.
 pub fn read(file: &Path) -> Result<(String, bool)> {
-    if !file.is_file() {
-        return Err(Error::new(format!(
-            "{} is not a plain file",
-            file.display()
-        )));
-    }
     let mut bytes = Vec::new();
-    File::open(file)
-        .and_then(|open| open.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+    let open = text::open_plain(file).on_file("read", file)?;
+    open.take(MAX_FILE_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
         .on_file("read", file)?;
     let is_cut = bytes.len() > MAX_FILE_BYTES;
     bytes.truncate(MAX_FILE_BYTES);

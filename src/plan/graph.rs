@@ -1,7 +1,6 @@
 //! The plan file: tasks and their dependencies, read and checked.
 
 use std::collections::{HashMap, HashSet};
-use std::io::Read;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +10,7 @@ use crate::error::{Error, Explain, Result};
 use crate::roster::{self, Roster};
 use crate::text::{self, one_line};
 
-const MOST_BYTES: u64 = 16 << 20;
+const MOST_BYTES: u64 = 8 << 20;
 const MOST_TASKS: usize = 10_000;
 const MOST_ID_CHARACTERS: usize = 200;
 /// How many opening braces of a reply are tried as the start of a plan.
@@ -43,14 +42,8 @@ impl Graph {
     /// Reads a plan file.
     pub fn read(file: &Path, roster: &Roster) -> Result<Self> {
         let read = || {
-            let mut bytes = Vec::new();
-            std::fs::File::open(file)?
-                .take(MOST_BYTES + 1)
-                .read_to_end(&mut bytes)?;
-            if bytes.len() as u64 > MOST_BYTES {
-                return Err(Error::new(format!("it is over {} MB", MOST_BYTES >> 20)));
-            }
-            let json = serde_json::from_str(&text::decode(&bytes))
+            let source = text::read_at_most(std::fs::File::open(file)?, MOST_BYTES)?;
+            let json = serde_json::from_str(&source)
                 .map_err(|error| Error::from(error).hint(SHAPE))
                 .explain("it is not JSON")?;
             Self::new(&json, roster)

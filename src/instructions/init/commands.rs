@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::Item;
 use crate::text;
 
+const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_COMMANDS: usize = 40;
 /// The most commands from one file; those of everyday work come first.
 const MAX_TARGETS: usize = 12;
@@ -33,7 +34,7 @@ pub fn of(root: &Path, files: &[&Path]) -> Vec<Item> {
         let folder = file.parent().unwrap_or(Path::new(""));
         let is_workflow = folder.starts_with(".github");
         let mut found = match is_workflow {
-            true => workflow(&text::read(&root.join(file)).unwrap_or_default()),
+            true => workflow(&source_of(&root.join(file))),
             false => manifest(&root.join(file)),
         };
         found.sort_by_key(|item| !is_everyday(&item.code));
@@ -51,6 +52,13 @@ pub fn of(root: &Path, files: &[&Path]) -> Vec<Item> {
     }
     items.truncate(MAX_COMMANDS);
     items
+}
+
+/// A file that cannot be read suggests no commands.
+fn source_of(file: &Path) -> String {
+    text::open_plain(file)
+        .and_then(|open| text::read_at_most(open, MAX_FILE_BYTES))
+        .unwrap_or_default()
 }
 
 fn is_everyday(command: &str) -> bool {
@@ -71,7 +79,7 @@ fn manifest(file: &Path) -> Vec<Item> {
         .unwrap_or_default()
         .to_string_lossy()
         .to_lowercase();
-    let read = || text::read(file).unwrap_or_default();
+    let read = || source_of(file);
     let has = |sibling: &str| file.with_file_name(sibling).exists();
     let usual = |program: &str, build: &str, test: &str| {
         vec![
