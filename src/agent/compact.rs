@@ -58,7 +58,7 @@ impl Agent {
         }
         let cut = self.cut(turn);
         // Freeing only a little would restart the provider's cache at every step.
-        if let Some(through) = budget::pruning(self.history(), cut, size - threshold * 2 / 3) {
+        if let Some(through) = budget::pruning(self.history(), cut, size - threshold / 3 * 2) {
             self.journal
                 .append(vec![Body::Pruning(Pruning { through })])?;
             return Ok(false);
@@ -70,7 +70,7 @@ impl Agent {
             .filter(|part| part.fixed)
             .map(|part| part.tokens)
             .sum();
-        let helps = fixed < threshold * 9 / 10 && summary::is_worthwhile(self.history(), cut);
+        let helps = fixed < threshold / 10 * 9 && summary::is_worthwhile(self.history(), cut);
         if helps {
             self.summarise(turn, Reason::NearLimit).await?;
         }

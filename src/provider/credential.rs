@@ -9,7 +9,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::{Provider, keyring};
 use crate::config::provider::Secret;
@@ -19,6 +19,7 @@ use crate::text::{self, one_line};
 
 /// Long enough to unlock a password manager.
 const COMMAND_LIMIT: Duration = Duration::from_secs(120);
+const MOST_OUTPUT_BYTES: u64 = 1 << 20;
 
 /// The place of a key, from the strongest to the weakest.
 #[derive(Clone, Debug, PartialEq)]
@@ -230,12 +231,24 @@ async fn run(helper: Helper) -> Result<String> {
         // A program that does not read its input says why through its status.
         let _ = stdin.write_all(helper.input.as_bytes()).await;
     }
-    let output = tokio::time::timeout(COMMAND_LIMIT, child.wait_with_output()).await??;
-    if !output.status.success() {
-        let complaint = one_line(&String::from_utf8_lossy(&output.stderr), 200);
-        return Err(Error::new(
-            format!("{} {complaint}", output.status).trim_end(),
-        ));
+    let (stdout, stderr) = (output(child.stdout.take()), output(child.stderr.take()));
+    let ended = async { tokio::try_join!(stdout, stderr, async { Ok(child.wait().await?) }) };
+    let (printed, complaint, status) = tokio::time::timeout(COMMAND_LIMIT, ended)
+        .await
+        .map_err(|_| Error::new(format!("it did not end within {COMMAND_LIMIT:?}")))??;
+    if !status.success() {
+        let complaint = one_line(&complaint, 200);
+        return Err(Error::new(format!("{status} {complaint}").trim_end()));
     }
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    Ok(printed)
+}
+
+async fn output(pipe: Option<impl AsyncRead + Unpin>) -> Result<String> {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        pipe.take(MOST_OUTPUT_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .await?;
+    }
+    text::read_at_most(&bytes[..], MOST_OUTPUT_BYTES).explain("cannot take its output")
 }

@@ -1,5 +1,7 @@
 //! One attempt at a step: a request goes out, and its stream of events becomes a reply.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,13 +14,11 @@ use tokio::time::timeout;
 
 use super::http::{self, Connection};
 use super::trouble::{Kind, Trouble};
-use super::wire::{Decoder, Options};
+use super::wire::{Decoder, Options, REPLY_LIMIT};
 use super::{Progress, Request};
 
 /// Several times what the longest replies take, at one token an event.
 const STREAM_LIMIT: usize = 256 << 20;
-/// For an error, or a reply that is not streamed.
-const BODY_LIMIT: usize = 16 << 20;
 /// Enough to tell a stream from anything else.
 const TELLING_BYTES: usize = 16;
 /// How long the end of a body is awaited after its last event, so that the connection can be reused.
@@ -32,8 +32,6 @@ pub(super) async fn attempt(
     request: &Request<'_>,
     progress: &mut (dyn FnMut(Progress) + Send),
 ) -> Result<Reply, Trouble> {
-    let silence = |_| Trouble::passing(format!("the server sent nothing for {idle_limit:?}"));
-    let broken = |error| Trouble::of_transport(url, error);
     let body = options
         .encode(request)
         .map_err(|error| Trouble::new(Kind::Refused, error.to_string()))?;
@@ -45,84 +43,108 @@ pub(super) async fn attempt(
         .headers(connection.headers.clone())
         .body(body)
         .send();
-    let mut response = timeout(idle_limit, sending)
-        .await
-        .map_err(silence)?
-        .map_err(broken)?;
+    let patience = Patience { url, idle_limit };
+    let mut response = patience.wait(sending).await?;
     let mut decoder = Decoder::new(options, progress);
 
     let status = response.status();
     let mut start = Vec::new();
     while status.is_success()
         && start.len() < TELLING_BYTES
-        && let Some(chunk) = timeout(idle_limit, response.chunk())
-            .await
-            .map_err(silence)?
-            .map_err(broken)?
+        && let Some(chunk) = patience.wait(response.chunk()).await?
     {
         start.extend_from_slice(&chunk);
     }
-    if !status.is_success() || !is_stream(&response, &start) {
-        let headers = response.headers().clone();
-        let rest = timeout(idle_limit, http::body(response, BODY_LIMIT)).await;
-        let body = [
-            &start[..],
-            &rest.ok().and_then(Result::ok).unwrap_or_default(),
-        ]
-        .concat();
-        if status.is_success() && decoder.whole(&body)? {
-            return decoder.finish();
-        }
-        return Err(Trouble::of_response(url, status, &headers, &body));
+    if status.is_success() && is_stream(&response, &start) {
+        read_events(start.into(), &mut response, patience, &mut decoder).await?;
+        tokio::spawn(timeout(DRAIN_LIMIT, http::body(response, REPLY_LIMIT)));
+        return decoder.finish();
     }
 
-    let mut interruption = None;
-    let mut received = 0;
-    let state = (&mut response, &mut interruption, &mut received);
-    let chunks = stream::unfold(state, |(response, interruption, received)| async move {
-        let chunk = timeout(idle_limit, response.chunk())
+    let (headers, mut body) = (response.headers().clone(), start);
+    let rest = patience.wait(http::body(response, REPLY_LIMIT)).await;
+    if !status.is_success() {
+        // The status is worth more than the words that came with it.
+        let words = rest.unwrap_or_default();
+        return Err(Trouble::of_response(url, status, &headers, &words));
+    }
+    body.extend(rest?);
+    if body.len() > REPLY_LIMIT {
+        return Err(Trouble::too_long("the reply", REPLY_LIMIT));
+    }
+    match decoder.whole(&body)? {
+        true => decoder.finish(),
+        false => Err(Trouble::of_response(url, status, &headers, &body)),
+    }
+}
+
+/// How long the server at `url` may stay silent.
+#[derive(Clone, Copy)]
+struct Patience<'a> {
+    url: &'a Url,
+    idle_limit: Duration,
+}
+
+impl Patience<'_> {
+    async fn wait<T>(self, next: impl Future<Output = reqwest::Result<T>>) -> Result<T, Trouble> {
+        let Self { url, idle_limit } = self;
+        timeout(idle_limit, next)
             .await
-            .map_err(silence)
-            .and_then(|chunk| chunk.map_err(broken));
-        *interruption = Some(match chunk {
-            Ok(Some(chunk)) if *received <= STREAM_LIMIT => {
-                *received += chunk.len();
-                return Some((chunk, (response, interruption, received)));
-            }
-            Ok(Some(_)) => Trouble::new(
-                Kind::Refused,
-                format!("the reply is longer than {} MB", STREAM_LIMIT >> 20),
-            ),
-            Ok(None) => return None,
-            Err(trouble) => trouble,
-        });
+            .map_err(|_| Trouble::passing(format!("the server sent nothing for {idle_limit:?}")))?
+            .map_err(|error| Trouble::of_transport(url, error))
+    }
+}
+
+/// Feeds `decoder` the stream that began with `start`, until its last event.
+async fn read_events(
+    start: Bytes,
+    response: &mut Response,
+    patience: Patience<'_>,
+    decoder: &mut Decoder<'_>,
+) -> Result<(), Trouble> {
+    let (in_stream, in_event) = (&AtomicUsize::new(0), &AtomicUsize::new(0));
+    let counted = |chunk: Bytes| {
+        if in_event.fetch_add(chunk.len(), Relaxed) > REPLY_LIMIT {
+            Err(Trouble::too_long("an event of the reply", REPLY_LIMIT))
+        } else if in_stream.fetch_add(chunk.len(), Relaxed) > STREAM_LIMIT {
+            Err(Trouble::too_long("the reply's stream", STREAM_LIMIT))
+        } else {
+            Ok(chunk)
+        }
+    };
+    let mut interruption = None;
+    let state = (response, &mut interruption);
+    let chunks = stream::unfold(state, |(response, interruption)| async move {
+        let chunk = patience.wait(response.chunk()).await.transpose()?;
+        match chunk.and_then(counted) {
+            Ok(chunk) => return Some((chunk, (response, interruption))),
+            Err(trouble) => *interruption = Some(trouble),
+        }
         None
     });
     // Some servers close without the blank line that ends their last event.
-    let chunks = stream::iter([Bytes::from(start)])
+    let chunks = stream::iter([start])
         .chain(chunks)
-        .chain(stream::iter([Bytes::from_static(b"\n\n")]));
+        .chain(stream::iter([Bytes::from_static(b"\n\n")]))
+        .map(Ok::<_, std::convert::Infallible>);
     let mut outcome = Ok(());
     {
-        let mut events = std::pin::pin!(SseByteStream::new(
-            chunks.map(Ok::<_, std::convert::Infallible>)
-        ));
+        let mut events = std::pin::pin!(SseByteStream::new(chunks));
         while outcome.is_ok()
             && !decoder.is_closed()
             && let Some(event) = events.next().await
         {
+            in_event.store(0, Relaxed);
             outcome = event
                 .map_err(|error| Trouble::passing(format!("the stream is garbled: {error}")))
                 .and_then(|event| decoder.event(event.data.as_deref().unwrap_or_default()));
         }
     }
     match interruption {
-        Some(trouble) if !decoder.is_finished() => return Err(trouble),
-        Some(_) => {}
-        None => outcome?,
+        Some(trouble) if !decoder.is_finished() => Err(trouble),
+        Some(_) => Ok(()),
+        None => outcome,
     }
-    tokio::spawn(timeout(DRAIN_LIMIT, http::body(response, BODY_LIMIT)));
-    decoder.finish()
 }
 
 /// Servers mislabel both streams and web pages, so the first bytes count for more than the label.

@@ -9,7 +9,7 @@ use reqwest::{Client, ClientBuilder, RequestBuilder, Response, Url, redirect};
 use serde_json::Value;
 
 use super::Provider;
-use super::trouble::Trouble;
+use super::trouble::{Kind, Trouble};
 use crate::config::expand;
 use crate::config::provider::{Api, Secret};
 use crate::error::{Error, Explain, Result};
@@ -102,6 +102,10 @@ pub(super) async fn json(
     let response = request.timeout(time_limit).send().await.map_err(broken)?;
     let (status, headers) = (response.status(), response.headers().clone());
     let body = body(response, JSON_LIMIT).await.map_err(broken)?;
+    if body.len() > JSON_LIMIT {
+        let cause = format!("the answer is longer than {} MB", JSON_LIMIT >> 20);
+        return Err(Trouble::new(Kind::Address, cause));
+    }
     match serde_json::from_slice::<Value>(&body) {
         Ok(json) if status.is_success() && json["error"].is_null() => Ok(json),
         _ => Err(Trouble::of_response(url, status, &headers, &body)),

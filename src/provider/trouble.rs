@@ -37,6 +37,8 @@ pub(super) enum Kind {
     Form(Quirk),
     /// Something other than a model server answered.
     Address,
+    /// The answer is far longer than any that makes sense.
+    Runaway,
     Refused,
 }
 
@@ -176,6 +178,14 @@ impl Trouble {
 
     pub fn passing(cause: impl Into<String>) -> Self {
         Self::new(Kind::Passing, cause)
+    }
+
+    /// An answer of which `what` has passed its `limit` in bytes.
+    pub fn too_long(what: &str, limit: usize) -> Self {
+        Self::new(
+            Kind::Runaway,
+            format!("{what} is longer than {} MB", limit >> 20),
+        )
     }
 
     /// A request that got no answer, or whose answer broke off.
@@ -326,6 +336,12 @@ impl Kind {
             Self::NoTools => (
                 "cannot call tools",
                 Some(format!("choose another model from `kimbho models {id}`")),
+            ),
+            Self::Runaway => (
+                "does not stop",
+                Some(format!(
+                    "set `max_output` under providers.{id}.models, or choose another model"
+                )),
             ),
             Self::Address => (
                 "is not at that address",

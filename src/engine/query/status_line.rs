@@ -44,7 +44,8 @@ pub fn run(app: &App, status: &Status) -> Result<String> {
             _ => Ok(crate::text::decode(&bytes)),
         }
     };
-    let printed = tokio::runtime::Handle::current()
-        .block_on(async { tokio::time::timeout(PATIENCE, printed).await? });
-    printed.explain("the status_line command failed")
+    tokio::runtime::Handle::current()
+        .block_on(async { tokio::time::timeout(PATIENCE, printed).await })
+        .unwrap_or_else(|_| Err(Error::new(format!("it did not end within {PATIENCE:?}"))))
+        .explain("the status_line command failed")
 }

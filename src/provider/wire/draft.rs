@@ -122,6 +122,17 @@ impl<'a> Draft<'a> {
         self.parts.len() - 1
     }
 
+    /// The length of its reasoning, text and arguments.
+    pub fn bytes(&self) -> usize {
+        let parts = self.parts.iter().map(|part| match part {
+            Part::Opaque(_) => 0,
+            Part::Text { text, .. } => text.len(),
+            Part::Call(call) => call.arguments.len(),
+        });
+        self.reasoning.len() + parts.sum::<usize>()
+    }
+
+    /// The part at `position`, if it is a call.
     pub fn call(&mut self, position: usize) -> Option<&mut PartialCall> {
         match self.parts.get_mut(position)? {
             Part::Call(call) => Some(call),

@@ -25,6 +25,11 @@ use crate::config::provider::{Api, Effort};
 use crate::error::Result;
 use crate::json::{items, parse, text};
 
+/// The most bytes in a reply, and so in one event. The longest real ones take under a megabyte.
+pub(super) const REPLY_LIMIT: usize = 16 << 20;
+/// The most calls, texts and thoughts in a reply.
+const MOST_PARTS: usize = 2000;
+
 /// What shapes a request, other than the conversation.
 pub(super) struct Options<'a> {
     pub api: Api,
@@ -166,8 +171,20 @@ impl<'a> Decoder<'a> {
                 if !event["error"].is_null() || event["type"] == "error" {
                     return Err(Trouble::of_event(&event));
                 }
-                self.events.event(event, &mut self.draft)?;
+                self.take(event)?;
             }
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, event: Value) -> Result<(), Trouble> {
+        self.events.event(event, &mut self.draft)?;
+        if self.draft.parts.len() > MOST_PARTS {
+            let cause = format!("the reply has over {MOST_PARTS} calls and other parts");
+            return Err(Trouble::new(Kind::Runaway, cause));
+        }
+        if self.draft.bytes() > REPLY_LIMIT {
+            return Err(Trouble::too_long("the reply", REPLY_LIMIT));
         }
         Ok(())
     }
@@ -175,7 +192,7 @@ impl<'a> Decoder<'a> {
     /// Takes a body that was not streamed, and says whether it was a reply.
     pub fn whole(&mut self, body: &[u8]) -> Result<bool, Trouble> {
         if let Some(event) = parse(body) {
-            self.events.event(event, &mut self.draft)?;
+            self.take(event)?;
         }
         Ok(self.is_finished())
     }
