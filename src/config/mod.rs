@@ -36,7 +36,7 @@ pub use probe::typed_value;
 pub use project::{change_local_file, change_project_file};
 pub use settings::{Overrides, Settings};
 pub use trust::{CLAUDE_FILES, Trust, TrustRequest};
-pub use variable::expand;
+pub use variable::{expand, references};
 
 use crate::error::{Error, Result};
 use crate::text;

@@ -26,12 +26,20 @@ pub fn expand(text: &str) -> Result<String> {
     Ok(expanded + rest)
 }
 
+/// The names of the variables that `text` refers to.
+pub fn references(text: &str) -> impl Iterator<Item = &str> {
+    let rests = text.split(OPENING).skip(1);
+    rests.filter_map(|rest| Some(rest.split_once('}')?.0.trim()))
+}
+
+/// Expands every text in `value`, other than keys of services, which are expanded when they are used.
 pub(super) fn expand_all(value: &mut Value) -> Result<()> {
     match value {
         Value::String(text) => *text = expand(text)?,
         Value::Array(items) => items.iter_mut().try_for_each(expand_all)?,
         Value::Table(table) => table
             .iter_mut()
+            .filter(|(name, _)| *name != "api_key")
             .try_for_each(|(_, item)| expand_all(item))?,
         _ => {}
     }

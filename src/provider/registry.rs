@@ -11,8 +11,8 @@ use super::http::Connection;
 use super::owner::{CUSTOM, Loose};
 use super::preset::{self, Preset, Quirk};
 use crate::app::App;
-use crate::config::expand;
 use crate::config::provider::{Api, ProviderSettings};
+use crate::config::{expand, key, references};
 use crate::error::{Error, Explain, Result};
 use crate::text::nearest;
 
@@ -207,23 +207,29 @@ fn address_from_environment(preset: &Preset) -> Option<String> {
     Some(format!("{address}{version}"))
 }
 
-/// The environment variables that hold providers' keys. Commands must not get them.
+/// The environment variables that hold the keys of providers and services. Commands must not get them.
 pub fn key_variables(app: &App) -> Vec<String> {
-    let models = &app.settings().models;
-    let secrets = models
-        .providers
-        .values()
-        .flat_map(|provider| provider.api_key.iter().chain(provider.headers.values()))
-        .chain(&models.api_key)
-        .chain(&app.settings().web.web_search.api_key);
-    let referenced = secrets
-        .flat_map(|secret| secret.0.split("{env:").skip(1))
-        .filter_map(|rest| Some(rest.split_once('}')?.0.trim().to_owned()));
+    let settings = (app.config.layers.iter()).flat_map(|layer| key::leaves(&layer.table));
+    let referenced = settings
+        .filter(|(key, _)| {
+            matches!(
+                key[..],
+                [.., "api_key"] | [.., "providers", _, "headers", _]
+            )
+        })
+        .filter_map(|(_, value)| value.as_str())
+        .flat_map(references)
+        .map(String::from);
     let usual = preset::all()
         .values()
         .flat_map(|preset| preset.key_variables.iter().cloned());
+    let direct = [
+        "KIMBHO_API_KEY",
+        "KIMBHO_SEARCH_API_KEY",
+        "KIMBHO_WEB_SEARCH_API_KEY",
+    ];
     usual
         .chain(referenced)
-        .chain(["KIMBHO_API_KEY".to_owned()])
+        .chain(direct.map(String::from))
         .collect()
 }

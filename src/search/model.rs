@@ -49,7 +49,9 @@ pub fn engine(app: &App) -> Result<Option<Engine>> {
         EngineKind::Remote => Engine::Remote(Endpoint {
             base_url: required(&settings.base_url, "base_url")?,
             model: required(&settings.model, "model")?,
-            api_key: settings.api_key.clone().map(|key| key.0),
+            api_key: (settings.api_key.as_ref())
+                .map(|key| crate::config::expand(&key.0))
+                .transpose()?,
         }),
     }))
 }
