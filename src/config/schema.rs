@@ -120,13 +120,16 @@ pub(super) fn key_of_variable(name: &str) -> Option<Vec<String>> {
 /// A key that means nothing.
 pub struct Unknown {
     pub key: Vec<String>,
-    nearest: Option<&'static str>,
+    /// The schema of the table that it stands in.
+    table: &'static Json,
 }
 
 impl fmt::Display for Unknown {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "unknown setting `{}`", key::show(&self.key))?;
-        self.nearest
+        let names = properties(self.table).map(|(name, _)| name.as_str());
+        (self.key.last())
+            .and_then(|name| text::nearest(name, names))
             .iter()
             .try_for_each(|nearest| write!(out, "; did you mean `{nearest}`?"))
     }
@@ -137,13 +140,13 @@ pub fn unknown(table: &Table) -> Vec<Unknown> {
     fn visit(schema: &'static Json, table: &Table, above: &[&str], found: &mut Vec<Unknown>) {
         for (name, value) in table {
             let key = [above, &[name.as_str()]].concat();
-            let names = || properties(schema).map(|(name, _)| name.as_str());
             match (child(schema, name), value) {
                 (Some(inner), Value::Table(table)) => visit(inner, table, &key, found),
-                (None, _) if name != "$schema" && names().next().is_some() => found.push(Unknown {
-                    key: key.into_iter().map(String::from).collect(),
-                    nearest: text::nearest(name, names()),
-                }),
+                (None, _) if name != "$schema" && properties(schema).next().is_some() => found
+                    .push(Unknown {
+                        key: key.into_iter().map(String::from).collect(),
+                        table: schema,
+                    }),
                 _ => {}
             }
         }

@@ -10,6 +10,7 @@ use toml::{Table, Value};
 
 use super::{Layer, Origin, Paths, edit, key, main_checkout, private_file, read_json, variable};
 use crate::error::{Explain, Result};
+use crate::text::one_line;
 
 /// Top-level keys that can neither run anything, nor widen access, nor send data somewhere new.
 const HARMLESS: &[&str] = &[
@@ -106,10 +107,13 @@ impl Trust {
     /// Names what is ignored, if anything is.
     pub fn warning(&self) -> Option<String> {
         self.pending.then(|| {
-            let ignored = self
-                .requests
-                .iter()
-                .map(|request| format!("{} in {}", request.names.join(", "), request.file));
+            let ignored = self.requests.iter().map(|request| {
+                format!(
+                    "{} in {}",
+                    one_line(&request.names.join(", "), 500),
+                    request.file
+                )
+            });
             let cause = match self.changed {
                 true => "this project's settings have changed since you trusted it",
                 false => "this project is not trusted",
