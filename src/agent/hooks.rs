@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use kimbho_store::{Body, Call, Entry, Origin, SessionId, ToolResult};
+use kimbho_store::{Body, Call, Origin, SessionId, ToolResult};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Agent;
 use super::turn::{Flow, Turn};
 use crate::app::App;
-use crate::context::inject;
+use crate::context::{History, inject};
 use crate::error::{Error, Result};
 use crate::hook::{self, Event, Hooks, Occasion, Permission, Reaction, Scene, dialect};
 use crate::protocol::Ending;
@@ -150,15 +150,16 @@ impl Agent {
             return;
         };
         if self.options.parent.is_none() && Hooks::of(&self.app).listen_to(Event::SessionEnd) {
-            let stored = || -> Result<Vec<Entry>> {
+            let stored = || {
                 let store = self.app.store()?;
-                Ok(store.context(store.session(session)?.head)?)
+                History::load(store, store.session(session)?.head)
             };
+            // A session whose only prompt was blocked has none.
+            let history = stored().unwrap_or_default();
             let scene = Scene {
                 session: Some(session),
                 mode: self.link.status().mode,
-                // A session whose only prompt was blocked has none.
-                entries: &stored().unwrap_or_default(),
+                entries: history.entries(),
                 subagent: None,
             };
             let occasion = (vec![reason.to_owned()], json!({"reason": reason}));

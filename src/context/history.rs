@@ -5,11 +5,27 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use kimbho_store::{
-    BlobId, Body, Call, Compaction, Context, Entry, EntryId, Pause, Recalled, Reply, Sequence,
-    SessionId, Setup, Source, Stop, Time,
+    BlobId, Body, Call, Context, Entry, EntryId, Pause, Recalled, Reply, Sequence, SessionId,
+    Setup, Source, Stop, Store, Time,
 };
 
+use super::summary::{OUTPUT_BYTES, shortened};
+use crate::error::Result;
+
+/// The content of a [`Body`], if that is of this kind.
+macro_rules! of_kind {
+    ($kind:ident) => {
+        |body| match body {
+            Body::$kind(content) => Some(content),
+            _ => None,
+        }
+    };
+}
+
 /// The path from the root, or from what the latest compaction keeps, to the head.
+///
+/// Of tool output that is set aside it holds only what a summary would quote, so that its size
+/// follows that of the request.
 #[derive(Clone, Debug, Default)]
 pub struct History {
     entries: Vec<Entry>,
@@ -18,13 +34,40 @@ pub struct History {
 }
 
 impl History {
+    /// Reads the history that ends at `head`, never holding much more than the result.
+    pub fn load(store: &Store, head: Option<EntryId>) -> Result<Self> {
+        let (mut first, mut through, mut is_pruned) = (None, None, false);
+        let mut entries = Vec::new();
+        for entry in store.ancestors(head) {
+            let mut entry = entry?;
+            match &entry.body {
+                Body::Compaction(compaction) => {
+                    first.get_or_insert(compaction.keep_from.unwrap_or(entry.id));
+                }
+                Body::Pruning(pruning) => through = through.or(Some(pruning.through)),
+                _ => {}
+            }
+            is_pruned |= through == Some(entry.id);
+            if is_pruned {
+                abridge(&mut entry);
+            }
+            let is_first = first == Some(entry.id);
+            entries.push(entry);
+            if is_first {
+                break;
+            }
+        }
+        Ok(Self::new(entries.into_iter().rev()))
+    }
+
     /// Takes entries in stored order.
-    pub fn new(entries: Vec<Entry>) -> Self {
+    pub fn new(entries: impl IntoIterator<Item = Entry>) -> Self {
         let mut history = Self::default();
         entries.into_iter().for_each(|entry| history.push(entry));
         history
     }
 
+    /// Adds the entry that follows the head.
     pub fn push(&mut self, entry: Entry) {
         match &entry.body {
             Body::ToolResult(result) => {
@@ -42,6 +85,14 @@ impl History {
                 self.untrusted |= compaction.untrusted;
                 let kept = compaction.keep_from.and_then(|id| self.position(id));
                 self.entries.drain(..kept.unwrap_or(self.entries.len()));
+            }
+            Body::Pruning(pruning) => {
+                let newly = self.pruned()..self.position(pruning.through).map_or(0, |at| at + 1);
+                self.entries
+                    .get_mut(newly)
+                    .into_iter()
+                    .flatten()
+                    .for_each(abridge);
             }
             _ => {}
         }
@@ -61,15 +112,17 @@ impl History {
         });
     }
 
+    /// In stored order.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }
 
+    /// The newest entry.
     pub fn head(&self) -> Option<EntryId> {
         self.entries.last().map(|entry| entry.id)
     }
 
-    pub fn position(&self, id: EntryId) -> Option<usize> {
+    fn position(&self, id: EntryId) -> Option<usize> {
         self.entries.iter().rposition(|entry| entry.id == id)
     }
 
@@ -92,48 +145,20 @@ impl History {
             .find_map(|(at, entry)| Some((at, pick(&entry.body)?)))
     }
 
+    /// The setup in force.
     pub fn setup(&self) -> Option<&Setup> {
-        self.latest(|body| {
-            if let Body::Setup(setup) = body {
-                Some(setup)
-            } else {
-                None
-            }
-        })
-        .map(|(_, setup)| setup)
+        self.latest(of_kind!(Setup)).map(|(_, setup)| setup)
     }
 
-    pub fn compaction(&self) -> Option<(usize, &Compaction)> {
-        self.latest(|body| {
-            if let Body::Compaction(compaction) = body {
-                Some(compaction)
-            } else {
-                None
-            }
-        })
-    }
-
+    /// The newest reply, with its position.
     pub fn reply(&self) -> Option<(usize, &Reply)> {
-        self.latest(|body| {
-            if let Body::Assistant(reply) = body {
-                Some(reply)
-            } else {
-                None
-            }
-        })
+        self.latest(of_kind!(Assistant))
     }
 
     /// How many of the first entries have their long output set aside.
     pub fn pruned(&self) -> usize {
-        let through = self.latest(|body| {
-            if let Body::Pruning(pruning) = body {
-                Some(pruning.through)
-            } else {
-                None
-            }
-        });
-        through
-            .and_then(|(_, id)| self.position(id))
+        self.latest(of_kind!(Pruning))
+            .and_then(|(_, pruning)| self.position(pruning.through))
             .map_or(0, |at| at + 1)
     }
 
@@ -143,7 +168,7 @@ impl History {
     /// the summary and the kept entries.
     pub fn visible(&self) -> impl Iterator<Item = (usize, &Entry)> {
         let all = self.entries.iter().enumerate();
-        let summary = self.compaction().map(|(at, _)| at);
+        let summary = self.latest(of_kind!(Compaction)).map(|(at, _)| at);
         let after = summary.map_or(0, |at| at + 1);
         let restated = summary.map_or(0, |_| {
             self.entries[after..]
@@ -168,13 +193,8 @@ impl History {
 
     /// The injected texts that the model can read, oldest first.
     pub fn injected(&self) -> impl Iterator<Item = &Context> {
-        self.visible().filter_map(|(_, entry)| {
-            if let Body::Context(context) = &entry.body {
-                Some(context)
-            } else {
-                None
-            }
-        })
+        let bodies = self.visible().map(|(_, entry)| &entry.body);
+        bodies.filter_map(of_kind!(Context))
     }
 
     /// The memories that the model has been shown.
@@ -205,11 +225,7 @@ impl History {
 
     /// Present when the open calls are known not to have started.
     pub fn pause(&self) -> Option<&Pause> {
-        if let Body::Pause(pause) = &self.entries.last()?.body {
-            Some(pause)
-        } else {
-            None
-        }
+        (self.entries.last().map(|entry| &entry.body)).and_then(of_kind!(Pause))
     }
 
     /// Whether the latest turn stopped before the model's last word.
@@ -223,6 +239,12 @@ impl History {
         };
         self.latest(unfinished)
             .is_some_and(|(_, unfinished)| unfinished)
+    }
+}
+
+fn abridge(entry: &mut Entry) {
+    if let Body::ToolResult(result) = &mut entry.body {
+        result.text = shortened(&result.text, OUTPUT_BYTES);
     }
 }
 

@@ -14,13 +14,13 @@ each fact put the id of its entry in brackets, so that the original can be fetch
 with the summary alone.";
 
 /// How many bytes of an entry's text the transcript holds, by kind.
-const OUTPUT_BYTES: usize = 2000;
+pub(super) const OUTPUT_BYTES: usize = 2000;
 const MESSAGE_BYTES: usize = 16_000;
 /// How many prompts are listed under a summary.
 const LISTED_PROMPTS: usize = 20;
 
 /// `text` with its middle left out, if it is longer than `bytes`.
-fn shortened(text: &str, bytes: usize) -> String {
+pub(super) fn shortened(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.to_owned();
     }
