@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use kimbho_store::{Options, ProjectId, Session, Store};
 
@@ -111,7 +111,7 @@ impl App {
 
     /// The one value of a type that the features above keep between uses, such as an open index.
     pub fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = lock(&self.shared);
         let value = shared
             .entry(TypeId::of::<T>())
             .or_insert_with(|| Arc::new(T::default()));
@@ -174,7 +174,7 @@ impl<T> Default for Lazy<T> {
 
 impl<T> Lazy<T> {
     fn get_or_try(&self, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-        let _making = self.making.lock();
+        let _making = lock(&self.making);
         match self.value.get() {
             Some(value) => Ok(value),
             None => make().map(|value| self.value.get_or_init(|| value)),

@@ -1,7 +1,7 @@
 //! The `task` tool, and the subagents that a turn has started with it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use kimbho_store::{CallId, ToolResult, Usage};
 use serde::Deserialize;
@@ -15,6 +15,7 @@ use crate::permission::Gate;
 use crate::protocol::{Ending, Event};
 use crate::provider::ToolSpec;
 use crate::roster::{self, Definition, Roster};
+use crate::sync::lock;
 use crate::text::one_line;
 use crate::tool::{CallContext, Offer, Plan, Tool, answer, arguments};
 use crate::workspace::worktree::Worktree;
@@ -44,16 +45,10 @@ struct State {
 #[derive(Default)]
 struct Background(Mutex<BTreeMap<String, String>>);
 
-impl Background {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl Agent {
     /// One line for each subagent that works in the background.
     pub fn background_tasks(app: &App) -> Vec<String> {
-        let running = app.shared::<Background>().lock().clone();
+        let running = lock(&app.shared::<Background>().0).clone();
         let lines = running.iter().map(|(name, job)| format!("{name}  {job}"));
         lines.collect()
     }
@@ -81,32 +76,28 @@ impl Crew {
         })
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn set_terms(&self, terms: Terms) {
-        self.state().terms = Some(terms);
+        lock(&self.state).terms = Some(terms);
     }
 
     pub fn take_usage(&self) -> Usage {
-        std::mem::take(&mut self.state().usage)
+        std::mem::take(&mut lock(&self.state).usage)
     }
 
     pub fn is_working(&self) -> bool {
-        !self.state().background.is_empty()
+        !lock(&self.state).background.is_empty()
     }
 
     /// The results of the background tasks that have ended.
     pub fn finished(&self) -> Vec<ToolResult> {
-        std::iter::from_fn(|| self.state().background.try_join_next())
+        std::iter::from_fn(|| lock(&self.state).background.try_join_next())
             .flatten()
             .collect()
     }
 
     /// Waits for the next background task to end.
     pub async fn next(&self) -> Option<ToolResult> {
-        std::future::poll_fn(|context| self.state().background.poll_join_next(context))
+        std::future::poll_fn(|context| lock(&self.state).background.poll_join_next(context))
             .await?
             .ok()
     }
@@ -122,8 +113,7 @@ impl Crew {
             offer,
             model,
             options,
-        } = self
-            .state()
+        } = lock(&self.state)
             .terms
             .clone()
             .ok_or_else(|| Error::new("no turn is running"))?;
@@ -168,7 +158,7 @@ impl Crew {
         let delivery = delegation
             .run(context.cancel.clone(), &*context.user, show)
             .await?;
-        self.state().usage += delivery.outcome.usage;
+        lock(&self.state).usage += delivery.outcome.usage;
 
         let trouble = match delivery.outcome.ending {
             Ending::Done => None,
@@ -211,7 +201,7 @@ impl Crew {
         prompt: String,
         context: CallContext,
     ) -> Result<ToolResult> {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         if state.background.len() >= MOST_IN_BACKGROUND {
             return Err(
                 Error::new(format!("{MOST_IN_BACKGROUND} tasks are running already"))
@@ -227,13 +217,13 @@ impl Crew {
         ));
         let listed = context.app.shared::<Background>();
         let job = format!("{}: {}", agent.name, one_line(&prompt, 100));
-        listed.lock().insert(name.clone(), job);
+        lock(&listed.0).insert(name.clone(), job);
         state.background.spawn(async move {
             let result = crew
                 .delegate(agent, prompt, context)
                 .await
                 .unwrap_or_else(|error| super::calls::failed(&error));
-            listed.lock().remove(&name);
+            lock(&listed.0).remove(&name);
             ToolResult {
                 text: format!("{name} has ended.\n{}", result.text),
                 call: CallId(name),

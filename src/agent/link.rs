@@ -1,7 +1,7 @@
 //! The line between a working agent and its front end.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -9,6 +9,7 @@ use kimbho_store::CallId;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::protocol::{Answer, Event, Input, Request, RequestId, Status};
+use crate::sync::lock;
 use crate::tool::User;
 
 /// Events go out through it; answers and steering come in.
@@ -40,21 +41,17 @@ impl Link {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// A front end that has gone away misses the event, and the work goes on.
     pub fn emit(&self, event: Event) {
         self.events.send(event).ok();
     }
 
     pub fn status(&self) -> Status {
-        self.state().status.clone()
+        lock(&self.state).status.clone()
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Status)) {
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         let before = state.status.clone();
         change(&mut state.status);
         if state.status != before {
@@ -64,7 +61,7 @@ impl Link {
 
     /// Warns of something that stays true from turn to turn.
     pub fn warn_once(&self, text: String) {
-        if self.state().warned.insert(text.clone()) {
+        if lock(&self.state).warned.insert(text.clone()) {
             self.warn(text);
         }
     }
@@ -75,7 +72,7 @@ impl Link {
 
     /// The oldest approval that waits for an answer.
     pub fn awaited_approval(&self) -> Option<RequestId> {
-        self.state()
+        lock(&self.state)
             .waiting
             .iter()
             .find(|waiting| waiting.is_approval)
@@ -88,8 +85,7 @@ impl Link {
     }
 
     fn settle(&self, chosen: impl Fn(&Waiting) -> bool, answer: &Answer) {
-        for waiting in self
-            .state()
+        for waiting in lock(&self.state)
             .waiting
             .extract_if(.., |waiting| chosen(waiting))
         {
@@ -99,11 +95,11 @@ impl Link {
 
     /// Leaves a prompt for the running turn's next step.
     pub fn steer(&self, input: Input) {
-        self.state().steering.push(input);
+        lock(&self.state).steering.push(input);
     }
 
     pub fn take_steering(&self) -> Vec<Input> {
-        std::mem::take(&mut self.state().steering)
+        std::mem::take(&mut lock(&self.state).steering)
     }
 }
 
@@ -112,8 +108,7 @@ struct Asked<'a>(&'a Link, RequestId);
 
 impl Drop for Asked<'_> {
     fn drop(&mut self) {
-        self.0
-            .state()
+        lock(&self.0.state)
             .waiting
             .retain(|waiting| waiting.id != self.1);
         self.0.emit(Event::Resolved(self.1));
@@ -123,7 +118,7 @@ impl Drop for Asked<'_> {
 impl User for Link {
     fn ask(&self, request: Request) -> BoxFuture<'_, Answer> {
         let (answer, answered) = oneshot::channel();
-        let mut state = self.state();
+        let mut state = lock(&self.state);
         state.requests_made += 1;
         let id = RequestId(state.requests_made);
         state.waiting.push(Waiting {

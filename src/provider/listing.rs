@@ -9,11 +9,11 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::catalogue::{Listed, Shelf, includes};
-use super::registry::lock;
 use super::{Provider, http};
 use crate::config::provider::{Api, Facts, Prices};
 use crate::error::Result;
 use crate::json::{items, text};
+use crate::sync::lock;
 
 const LIFETIME: Duration = Duration::from_secs(60 * 60);
 const PAGE_SIZE: &str = "1000";

@@ -6,13 +6,13 @@ use std::time::Duration;
 use kimbho_store::{Reply, Usage};
 
 use super::preset::Quirk;
-use super::registry::lock;
 use super::trouble::Kind;
 use super::wire::Options;
 use super::{Failure, Message, Progress, Provider, Request, echo, exchange, http};
 use crate::app::App;
 use crate::config::provider::{Api, Effort, Facts, Prices};
 use crate::error::Result;
+use crate::sync::lock;
 
 const USUAL_CONTEXT: u64 = 128_000;
 /// A larger limit would take more of the window than replies need.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use reqwest::Url;
 
@@ -14,6 +14,7 @@ use crate::app::App;
 use crate::config::provider::{Api, ProviderSettings};
 use crate::config::{expand, key, references};
 use crate::error::{Error, Explain, Result};
+use crate::sync::lock;
 use crate::text::nearest;
 
 /// What outlasts one use of a provider: its connection and key, and what was learnt of its models.
@@ -28,10 +29,6 @@ pub(super) struct Line {
 
 /// The lines of an [`App`], by provider.
 type Lines = Mutex<HashMap<String, Arc<Line>>>;
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// One model server and how to reach it.
 #[derive(Clone, Debug)]

@@ -169,10 +169,7 @@ impl Callback {
 
 fn random_word() -> Result<String> {
     let mut bytes = [0; 32];
-    http::cryptography()
-        .secure_random
-        .fill(&mut bytes)
-        .map_err(|_| Error::new("the system gives no random numbers"))?;
+    getrandom::fill(&mut bytes).map_err(|_| Error::new("the system gives no random numbers"))?;
     Ok(URL_SAFE_NO_PAD.encode(bytes))
 }
 

@@ -1,13 +1,14 @@
 //! Completes the path after an `@`.
 
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
 use nucleo_matcher::{Config, Matcher};
 
 use crate::app::App;
+use crate::sync::lock;
 use crate::workspace::walker;
 
 const SUGGESTIONS: usize = 30;
@@ -39,7 +40,7 @@ pub fn matching(app: &App, typed: &str) -> Vec<String> {
             best(typed, &children.take(MOST_PATHS).collect::<Vec<_>>())
         } else {
             let listing = app.shared::<Listing>();
-            let mut listing = listing.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut listing = lock(&listing.0);
             let known = listing
                 .take()
                 .filter(|(used, _)| used.elapsed() < FRESH && !typed.is_empty());
