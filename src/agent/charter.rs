@@ -4,18 +4,19 @@ use std::sync::Arc;
 
 use kimbho_store::Setup;
 
-use super::{Agent, Place};
+use super::Agent;
 use crate::context::budget::{self, Part};
 use crate::context::{History, system_prompt};
 use crate::error::Result;
 use crate::permission::Gate;
 use crate::provider::{Model, ToolSpec};
-use crate::roster::{self, Definition};
+use crate::roster::Definition;
 use crate::tool::extra::patch;
 use crate::tool::{Offer, names_tool};
 
 const EDIT_TOOLS: [&str; 5] = ["write", "edit", "apply_patch", "scaffold", "worktree"];
 
+/// The terms of one turn.
 pub struct Charter {
     pub agent: Definition,
     /// Its model is empty where none is set up.
@@ -33,6 +34,7 @@ pub struct Charter {
 }
 
 impl Charter {
+    /// Whether the model may call `tool`.
     pub fn offers(&self, tool: &str) -> bool {
         self.own_offer.includes(tool) && self.gate.offers(tool)
     }
@@ -44,39 +46,44 @@ impl Charter {
 
     /// The size of the next request, in tokens.
     pub fn size(&self, history: &History) -> u64 {
-        budget::size(&self.preamble, history)
+        budget::size(self.preamble_tokens(), history)
+    }
+
+    /// The size of what comes before the messages.
+    pub(super) fn preamble_tokens(&self) -> u64 {
+        self.preamble.iter().map(|part| part.tokens).sum()
     }
 }
 
 impl Agent {
+    /// Who works in a turn that would follow `history`.
+    pub(super) fn definition(&self, history: &History) -> Result<&Definition> {
+        let previous = history.setup().map(|setup| setup.agent.as_str());
+        self.roster
+            .find_or_default(self.options.agent.as_deref().or(previous))
+    }
+
+    /// That turn's model, and whether the session is to keep it.
+    pub(super) fn choose_model(
+        &self,
+        history: &History,
+        agent: &Definition,
+    ) -> Result<(Model, bool)> {
+        let (model, pinned) = self.options.model(&self.app, history.setup(), agent)?;
+        let known = self.model.clone().filter(|known| known.name == model.name);
+        Ok((known.unwrap_or(model), pinned))
+    }
+
     /// The charter of a turn that would follow `history`.
     pub fn charter(&self, history: &History) -> Result<Charter> {
-        let (Place { app, gate }, previous) = (self.place.borrow().clone(), history.setup());
-        let name = self
-            .options
-            .agent
-            .as_deref()
-            .or(previous.map(|setup| setup.agent.as_str()));
-        let agent = self
-            .roster
-            .find(
-                name.filter(|name| !name.is_empty())
-                    .unwrap_or(roster::DEFAULT),
-            )?
-            .clone();
-
+        let (gate, previous) = (Arc::clone(&self.place.borrow().gate), history.setup());
+        let agent = self.definition(history)?.clone();
         let mut setup = self.options.setup(previous, &agent);
         self.toolbox.pin(&mut setup.extensions);
-        let model = self
-            .options
-            .model(&app, previous, &agent)
-            .map(|(model, pinned)| {
-                (setup.model, setup.pinned) = (model.name.clone(), pinned);
-                self.model
-                    .clone()
-                    .filter(|known| known.name == model.name)
-                    .unwrap_or(model)
-            });
+        let model = self.choose_model(history, &agent).map(|(model, pinned)| {
+            (setup.model, setup.pinned) = (model.name.clone(), pinned);
+            model
+        });
 
         let mut gate = if agent.read_only {
             gate.read_only()

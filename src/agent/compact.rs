@@ -8,7 +8,7 @@ use super::turn::{Flow, Turn};
 use crate::config::provider::Role;
 use crate::context::inject::Standing;
 use crate::context::{budget, summary};
-use crate::error::Error;
+use crate::error::{Error, Explain};
 use crate::protocol::{Ending, Event, Outcome};
 use crate::provider::{Failure, Message, Model, Progress, Request};
 
@@ -167,7 +167,13 @@ impl Agent {
     }
 
     async fn write_summary(&self, turn: &Turn, cut: usize, focus: Option<&str>) -> Flow<Reply> {
-        let model = Model::for_role(&self.app, Role::Small)?.unwrap_or_else(|| turn.model.clone());
+        let model = match Model::for_role(&self.app, Role::Small)? {
+            Some(mut small) => {
+                turn.cancel.run_until_cancelled(small.discover()).await;
+                small
+            }
+            None => turn.model.clone(),
+        };
         let mut bytes = usize::try_from(model.context.saturating_mul(2)).unwrap_or(usize::MAX);
         let mut show = |progress| {
             if matches!(progress, Progress::Retry { .. }) {
@@ -197,17 +203,8 @@ impl Agent {
             {
                 Ok(reply) => return Ok(reply),
                 Err(Failure::Overflow(_)) if shrunk < SHRINK_ATTEMPTS => shrunk += 1,
-                Err(
-                    Failure::Overflow(error) | Failure::Unavailable(error) | Failure::Fatal(error),
-                ) => {
-                    return Err(Error {
-                        message: format!(
-                            "cannot compact, so the history is unchanged: {}",
-                            error.message
-                        ),
-                        ..error
-                    }
-                    .into());
+                Err(failure) => {
+                    return Ok(Err(failure).explain("cannot compact, so the history is unchanged")?);
                 }
             }
         }

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::permission::Gate;
 use crate::protocol::{Ending, Event};
 use crate::provider::ToolSpec;
-use crate::roster::{self, Definition, Roster};
+use crate::roster::{Definition, Roster};
 use crate::sync::lock;
 use crate::text::one_line;
 use crate::tool::{CallContext, Offer, Plan, Tool, answer, arguments};
@@ -283,15 +283,7 @@ impl Tool for Crew {
             agent,
             background,
         } = arguments(input)?;
-        let agent = self
-            .roster
-            .find(
-                agent
-                    .as_deref()
-                    .filter(|name| !name.is_empty())
-                    .unwrap_or(roster::DEFAULT),
-            )?
-            .clone();
+        let agent = self.roster.find_or_default(agent.as_deref())?.clone();
         // The gate judges each of the subagent's own calls, so starting one has no effect to judge.
         let plan = Plan::new(
             format!("{}: {prompt}", agent.name),

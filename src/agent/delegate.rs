@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use kimbho_store::{Body, FileChange, Prompt, Reply, SessionId};
+use kimbho_store::{Body, FileChange, SessionId};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::verify::is_unrepaired;
-use super::{Agent, Link, Options, Parent, Place};
-use crate::error::{Error, Result};
+use super::{Agent, Link, Options, Place};
+use crate::error::Result;
 use crate::protocol::{Event, Outcome, Request};
-use crate::roster::{self, Roster};
 use crate::tool::User;
 
 /// One turn of a subagent.
@@ -58,8 +56,7 @@ impl Delegation {
                 biased;
                 Some(event) = events.recv() => event,
                 outcome = &mut working => {
-                    let outcome = outcome??;
-                    let unrepaired = is_unrepaired(&outcome.ending);
+                    let (outcome, unrepaired) = outcome??;
                     return Ok(Delivery { session: link.status().session, outcome, unrepaired, changes, unrecorded, untrusted });
                 }
             };
@@ -88,66 +85,16 @@ impl Delegation {
         }
     }
 
-    async fn work(self, link: Arc<Link>, cancel: CancellationToken) -> Result<Outcome> {
+    /// Also says whether the repair attempts were spent.
+    async fn work(self, link: Arc<Link>, cancel: CancellationToken) -> Result<(Outcome, bool)> {
         let mut agent = Agent::new(self.place, self.options, link)?;
         if self.session.is_some() {
             agent.open(self.session)?;
         }
-        Ok(match self.prompt {
+        let outcome = match self.prompt {
             Some(prompt) => agent.prompt(prompt.into(), cancel).await,
             None => agent.resume(None, cancel).await,
-        })
-    }
-}
-
-/// A turn in which subagents do all the work, and the agent's own model is never called.
-impl Agent {
-    /// Begins such a turn under `prompt`, or goes on with it. Gives what the subagents take over.
-    pub async fn lead(
-        &mut self,
-        prompt: Option<&str>,
-        cancel: &CancellationToken,
-    ) -> Result<(Place, Parent)> {
-        // The user has approved the plan, so the planner's part is over.
-        if self.charter(self.history())?.agent.name == roster::PLANNER {
-            self.become_agent(roster::DEFAULT)?;
-        }
-        let turn = self.new_turn(cancel.child_token()).await?;
-        let mut bodies = self.catch_up(&turn);
-        bodies.extend(prompt.map(|text| {
-            Body::User(Prompt {
-                text: text.to_owned(),
-                images: Vec::new(),
-            })
-        }));
-        self.journal.append(bodies)?;
-        self.link.update(|status| status.paused = false);
-        let session = (self.journal.session()).ok_or_else(|| Error::new("the session is empty"))?;
-        let parent = Parent {
-            session: session.id,
-            title: session.title.clone(),
-            model: turn.charter.setup.model,
-            offer: turn.charter.offer,
-            roster: Arc::new(Roster::load(&self.app)),
-            untrusted: self.is_untrusted(),
         };
-        let (app, gate) = (Arc::clone(&self.app), turn.charter.gate);
-        Ok((Place { app, gate }, parent))
-    }
-
-    /// Adds what the subagents came to.
-    pub fn record(&mut self, bodies: Vec<Body>) -> Result<()> {
-        self.journal.append(bodies)
-    }
-
-    /// Ends the turn with an answer, or leaves it paused without one.
-    pub fn end_leading(&mut self, answer: Option<&String>) -> Result<()> {
-        let reply = answer.map(|text| Reply {
-            text: text.clone(),
-            ..Reply::default()
-        });
-        self.record(Vec::from_iter(reply.map(Body::Assistant)))?;
-        self.report();
-        Ok(())
+        Ok((outcome, agent.is_unrepaired))
     }
 }

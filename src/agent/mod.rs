@@ -11,6 +11,7 @@ mod crew;
 mod delegate;
 mod hooks;
 mod journal;
+mod lead;
 mod link;
 mod options;
 mod place;
@@ -35,13 +36,15 @@ pub use place::Place;
 pub use schema::Schema;
 
 use crate::app::App;
-use crate::context::{History, Pictures};
+use crate::context::{History, Pictures, budget};
 use crate::error::Result;
 use crate::mcp::{self, Early};
+use crate::protocol::Status;
 use crate::provider::Model;
 use crate::roster::Roster;
 use crate::tool::{Tool, Toolbox};
 
+/// The worker on one session.
 pub struct Agent {
     app: Arc<App>,
     options: Options,
@@ -55,6 +58,10 @@ pub struct Agent {
     place: watch::Sender<Place>,
     /// The latest turn's model, with what was learnt of it from its server.
     model: Option<Model>,
+    /// The size of the latest turn's system prompt and tools.
+    preamble_tokens: u64,
+    /// Whether the latest turn stopped because its repair attempts were spent.
+    is_unrepaired: bool,
 }
 
 impl Agent {
@@ -86,15 +93,17 @@ impl Agent {
             pictures,
             place,
             model: None,
+            preamble_tokens: 0,
+            is_unrepaired: false,
         };
-        agent.report();
+        agent.introduce();
         Ok(agent)
     }
 
     /// Takes over a stored session, or starts afresh. A session that another process holds is refused.
     pub fn open(&mut self, session: Option<SessionId>) -> Result<()> {
         self.journal.open(session)?;
-        self.report();
+        self.introduce();
         Ok(())
     }
 
@@ -104,7 +113,7 @@ impl Agent {
         self.place.send_replace(place);
         (self.roster, self.crew, self.toolbox) = equip(&self.app, &self.options, &self.link);
         self.journal.move_to(Arc::clone(&self.app));
-        self.report();
+        self.introduce();
     }
 
     /// Goes on as another agent, whose file may be new.
@@ -115,14 +124,17 @@ impl Agent {
         Ok(())
     }
 
+    /// Follows where it works.
     pub fn place(&self) -> watch::Receiver<Place> {
         self.place.subscribe()
     }
 
+    /// A change counts from the next turn.
     pub fn options_mut(&mut self) -> &mut Options {
         &mut self.options
     }
 
+    /// What its next request is made from.
     pub fn history(&self) -> &History {
         self.journal.history()
     }
@@ -137,37 +149,37 @@ impl Agent {
                 .is_some_and(|parent| parent.untrusted)
     }
 
-    /// Brings the front ends' status up to date.
-    fn report(&self) {
-        let (history, session) = (self.history(), self.journal.session());
-        let charter = self.charter(history).ok();
-        let model = charter
-            .as_ref()
-            .and_then(|charter| charter.model.as_ref().ok());
-        let (size, branch) = (
-            charter.as_ref().map_or(0, |charter| charter.size(history)),
-            self.app.branch(),
-        );
+    /// Tells the front ends who works where, with which model, and how the session stands.
+    fn introduce(&self) {
+        let agent = self.definition(self.history()).ok();
+        let model = agent.and_then(|agent| Some(self.choose_model(self.history(), agent).ok()?.0));
         self.link.update(|status| {
-            if status.session != session.map(|session| session.id) {
-                status.session = session.map(|session| session.id);
-                status.title = session
-                    .map(|session| session.title.clone())
-                    .unwrap_or_default();
-            }
-            status.model = model.map(|model| model.name.clone());
-            status.agent = charter
-                .as_ref()
-                .map(|charter| charter.agent.name.clone())
-                .unwrap_or_default();
-            status.mode = self.place.borrow().gate.mode();
+            status.agent = agent.map(|agent| agent.name.clone()).unwrap_or_default();
+            status.context_limit = model.as_ref().map_or(0, |model| model.context);
+            status.model = model.map(|model| model.name);
             status.folder = self.app.cwd.clone();
-            status.branch = branch;
-            status.context_tokens = size;
-            status.context_limit = model.map_or(0, |model| model.context);
-            status.usage = session.map(|session| session.usage).unwrap_or_default();
-            status.paused = history.is_unfinished();
+            self.describe_session(status);
         });
+    }
+
+    /// Tells the front ends how the session stands.
+    fn report(&self) {
+        self.link.update(|status| self.describe_session(status));
+    }
+
+    fn describe_session(&self, status: &mut Status) {
+        let (history, session) = (self.history(), self.journal.session());
+        let id = session.map(|session| session.id);
+        if std::mem::replace(&mut status.session, id) != id {
+            status.title = session
+                .map(|session| session.title.clone())
+                .unwrap_or_default();
+        }
+        status.mode = self.place.borrow().gate.mode();
+        status.branch = self.app.branch();
+        status.context_tokens = budget::size(self.preamble_tokens, history);
+        status.usage = session.map(|session| session.usage).unwrap_or_default();
+        status.paused = history.is_unfinished();
     }
 }
 

@@ -36,6 +36,7 @@ impl Agent {
                     let Some(next) = rest.find(|next| next.name != turn.model.name) else {
                         return Err(error.into());
                     };
+                    // It voids what had arrived of the reply.
                     self.link.emit(Event::Retry {
                         cause: format!("{} is unavailable", turn.model.name),
                         attempt: 1,

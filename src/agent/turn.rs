@@ -118,7 +118,11 @@ impl Agent {
         let charter = self.charter(self.history())?;
         let mut model = charter.model.clone()?;
         cancel.run_until_cancelled(model.discover()).await;
-        self.model = Some(model.clone());
+        self.link.update(|status| {
+            (status.model, status.context_limit) = (Some(model.name.clone()), model.context);
+        });
+        (self.model, self.preamble_tokens) = (Some(model.clone()), charter.preamble_tokens());
+        self.is_unrepaired = false;
         self.brief_crew(&charter);
         let turn = Turn {
             charter,

@@ -18,11 +18,14 @@ use crate::text::count;
 const CHECK_SECONDS: u32 = 3600;
 /// How often an answer that is not accepted is sent back.
 const ANSWER_REPAIRS: u32 = 3;
-const UNREPAIRED: &str = "still fails after";
 
-/// Whether a turn ended because its repair attempts were spent.
-pub(super) fn is_unrepaired(ending: &Ending) -> bool {
-    matches!(ending, Ending::Stopped(error) if error.message.contains(UNREPAIRED))
+/// What the history says of the files.
+enum Work {
+    /// Nothing has changed, or the checks have passed since.
+    Sound,
+    Unchecked,
+    /// This check has failed, and nothing has changed since.
+    Failing(String),
 }
 
 impl Agent {
@@ -35,38 +38,23 @@ impl Agent {
             Checks::Answer(accept) => return self.is_accepted(turn, &*accept.clone()),
             Checks::None => return Ok(true),
         };
-        // Whether the newest of these is a change, or else a failure that has had no repair.
-        let newest = self.history().latest(|body| match body {
-            Body::ToolResult(result) if changes_files(result) => Some(Some(None)),
-            Body::Compaction(_) if spans_prompts => Some(Some(None)),
-            Body::Context(Context {
-                source: Source::Check { command, passed },
-                ..
-            }) => Some((!passed).then(|| Some(command.clone()))),
-            Body::User(_) if !spans_prompts && !turn.has_changed => Some(None),
-            _ => None,
-        });
-        let newest = newest.map_or(turn.has_changed.then_some(None), |(_, newest)| newest);
-        // A task that had stopped is checked again, since the user may have removed the cause.
-        let last = self.history().entries().last().map(|entry| &entry.body);
-        let is_retry = spans_prompts && matches!(last, Some(Body::Notice(_)));
-        let newest = newest.map(|failed| failed.filter(|_| !is_retry));
-        let (failed, mut bodies) = match newest.filter(|_| !commands.is_empty()) {
-            None => return Ok(true),
-            Some(Some(failed)) => (failed, Vec::new()),
-            Some(None) => {
-                let (failed, bodies) = self.run_checks(turn, &commands).await?;
-                let Some(failed) = failed else {
-                    return Ok(self.journal.append(bodies).map(|()| true)?);
-                };
-                (failed, bodies)
-            }
+        if commands.is_empty() {
+            return Ok(true);
+        }
+        let (failed, mut bodies) = match self.work_state(turn, spans_prompts) {
+            Work::Sound => return Ok(true),
+            Work::Failing(command) => (command, Vec::new()),
+            Work::Unchecked => match self.run_checks(turn, &commands).await? {
+                (Some(failed), bodies) => (failed, bodies),
+                (None, bodies) => return Ok(self.journal.append(bodies).map(|()| true)?),
+            },
         };
         let most = self.app.settings().max_repair_attempts.0;
         if turn.repairs >= most {
             self.journal.append(bodies)?;
+            self.is_unrepaired = true;
             return self.stop(format!(
-                "not verified: `{failed}` {UNREPAIRED} {}",
+                "not verified: `{failed}` still fails after {}",
                 count(most as usize, "repair attempt")
             ));
         }
@@ -74,6 +62,32 @@ impl Agent {
         bodies.push(inject::reminder(&format!("`{failed}` must pass before you finish, and runs again only after you change a file. Repair the cause.")));
         self.journal.append(bodies)?;
         Ok(false)
+    }
+
+    /// With `spans_prompts`, what earlier prompts led to counts too.
+    fn work_state(&self, turn: &Turn, spans_prompts: bool) -> Work {
+        let newest = self.history().latest(|body| match body {
+            Body::ToolResult(result) if changes_files(result) => Some(Work::Unchecked),
+            Body::Compaction(_) if spans_prompts => Some(Work::Unchecked),
+            Body::Context(Context {
+                source: Source::Check { command, passed },
+                ..
+            }) => Some(match passed {
+                true => Work::Sound,
+                false => Work::Failing(command.clone()),
+            }),
+            Body::User(_) if !spans_prompts && !turn.has_changed => Some(Work::Sound),
+            _ => None,
+        });
+        let last = self.history().entries().last().map(|entry| &entry.body);
+        let had_stopped = spans_prompts && matches!(last, Some(Body::Notice(_)));
+        match newest {
+            // The user may have removed the cause since.
+            Some((_, Work::Failing(_))) if had_stopped => Work::Unchecked,
+            Some((_, work)) => work,
+            None if turn.has_changed => Work::Unchecked,
+            None => Work::Sound,
+        }
     }
 
     fn is_accepted(&mut self, turn: &mut Turn, accept: &Acceptor) -> Flow<bool> {

@@ -102,9 +102,8 @@ fn estimate(history: &History, pruned: usize) -> u64 {
 }
 
 /// The size of the next request: what the provider last counted, plus an estimate of the rest.
-pub fn size(preamble: &[Part], history: &History) -> u64 {
-    let estimated =
-        preamble.iter().map(|part| part.tokens).sum::<u64>() + estimate(history, history.pruned());
+pub fn size(preamble_tokens: u64, history: &History) -> u64 {
+    let estimated = preamble_tokens + estimate(history, history.pruned());
     let counted = history.latest(|body| match body {
         Body::Assistant(reply) if reply.usage.input_tokens > 0 => Some(Some(reply.usage)),
         Body::Compaction(_) | Body::Pruning(_) => Some(None),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Error, Explain, Result};
-use crate::roster::{self, Roster};
+use crate::roster::Roster;
 use crate::text::{self, one_line};
 
 const MOST_BYTES: u64 = 8 << 20;
@@ -167,16 +167,13 @@ impl Task {
                 .as_str()
                 .ok_or_else(|| wrong("has an `agent` that is not a name"))?,
         };
-        let agent = Some(agent.trim()).filter(|name| !name.is_empty());
-        let agent = roster
-            .find(agent.unwrap_or(roster::DEFAULT))
-            .map_err(|error| Error {
-                hint: error.hint,
-                ..wrong(&format!(
-                    "names the unknown agent `{}`",
-                    one_line(agent.unwrap_or_default(), MOST_ID_CHARACTERS)
-                ))
-            })?;
+        let agent = roster.find_or_default(Some(agent)).map_err(|error| Error {
+            hint: error.hint,
+            ..wrong(&format!(
+                "names the unknown agent `{}`",
+                one_line(agent, MOST_ID_CHARACTERS)
+            ))
+        })?;
         let listed = AFTER.iter().flat_map(|key| match &json[*key] {
             Value::Null => &[][..],
             Value::Array(ids) => ids.as_slice(),

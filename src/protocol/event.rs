@@ -83,7 +83,8 @@ pub struct Status {
     pub mode: Mode,
     pub folder: PathBuf,
     pub branch: Option<String>,
-    /// The size of the next request, and the most that the model takes.
+    /// The size of the next request, and the most that the model takes. Before the first turn of a
+    /// process, an estimate leaves out the system prompt and the tools.
     pub context_tokens: u64,
     pub context_limit: u64,
     /// The session's total.

@@ -132,6 +132,7 @@ pub struct Roster {
 }
 
 impl Roster {
+    /// Reads the files of the user and the project.
     pub fn load(app: &App) -> Self {
         let built_in = BUILTIN.iter().filter_map(|builtin| {
             let definition = Definition::read(Document::parse(builtin.text), builtin.name).ok()?;
@@ -198,6 +199,12 @@ impl Roster {
             }
             None => self.agents.push(definition),
         }
+    }
+
+    /// Like [`Self::find`], but no name, or an empty one, means the default agent.
+    pub fn find_or_default(&self, name: Option<&str>) -> Result<&Definition> {
+        let name = name.map(str::trim).filter(|name| !name.is_empty());
+        self.find(name.unwrap_or(DEFAULT))
     }
 
     /// The agent of this name, in any letter case.

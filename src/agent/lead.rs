@@ -1,0 +1,61 @@
+//! A turn in which subagents do all the work, and the agent's own model is never called.
+
+use std::sync::Arc;
+
+use kimbho_store::{Body, Prompt, Reply};
+use tokio_util::sync::CancellationToken;
+
+use super::{Agent, Parent, Place};
+use crate::error::{Error, Result};
+use crate::roster::{self, Roster};
+
+impl Agent {
+    /// Begins such a turn under `prompt`, or goes on with it. Gives what the subagents take over.
+    pub async fn lead(
+        &mut self,
+        prompt: Option<&str>,
+        cancel: &CancellationToken,
+    ) -> Result<(Place, Parent)> {
+        // The user has approved the plan, so the planner's part is over.
+        if self.definition(self.history())?.name == roster::PLANNER {
+            self.become_agent(roster::DEFAULT)?;
+        }
+        let turn = self.new_turn(cancel.child_token()).await?;
+        let mut bodies = self.catch_up(&turn);
+        bodies.extend(prompt.map(|text| {
+            Body::User(Prompt {
+                text: text.to_owned(),
+                images: Vec::new(),
+            })
+        }));
+        self.journal.append(bodies)?;
+        self.link.update(|status| status.paused = false);
+        let session = (self.journal.session()).ok_or_else(|| Error::new("the session is empty"))?;
+        let parent = Parent {
+            session: session.id,
+            title: session.title.clone(),
+            model: turn.charter.setup.model,
+            offer: turn.charter.offer,
+            roster: Arc::new(Roster::load(&self.app)),
+            untrusted: self.is_untrusted(),
+        };
+        let (app, gate) = (Arc::clone(&self.app), turn.charter.gate);
+        Ok((Place { app, gate }, parent))
+    }
+
+    /// Adds what the subagents came to.
+    pub fn record(&mut self, bodies: Vec<Body>) -> Result<()> {
+        self.journal.append(bodies)
+    }
+
+    /// Ends the turn with an answer, or leaves it paused without one.
+    pub fn end_leading(&mut self, answer: Option<&String>) -> Result<()> {
+        let reply = answer.map(|text| Reply {
+            text: text.clone(),
+            ..Reply::default()
+        });
+        self.record(Vec::from_iter(reply.map(Body::Assistant)))?;
+        self.report();
+        Ok(())
+    }
+}
