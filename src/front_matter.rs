@@ -35,6 +35,7 @@ pub struct Document {
 }
 
 impl Document {
+    /// A text without a header is all body.
     pub fn parse(text: &str) -> Self {
         let Some((header, body)) = split(text) else {
             return Self {
@@ -50,6 +51,7 @@ impl Document {
         }
     }
 
+    /// The value of a key of the header.
     pub fn get(&self, key: &str) -> Option<&Value> {
         let letters = |key: &str| key.to_lowercase().replace(['-', '_'], "");
         self.header
@@ -66,12 +68,9 @@ impl Document {
             .filter(|text| !text.is_empty())
     }
 
+    /// Whether a key is there, and switched on.
     pub fn is_true(&self, key: &str) -> bool {
-        self.text(key).is_some_and(|text| {
-            ["true", "yes", "on"]
-                .iter()
-                .any(|yes| text.eq_ignore_ascii_case(yes))
-        })
+        self.get(key).is_some_and(is_true)
     }
 
     /// A key's items, written as a YAML list or separated by commas outside brackets.
@@ -100,6 +99,14 @@ impl Document {
                 .collect(),
         )
     }
+}
+
+/// Whether a value of a header says yes.
+pub fn is_true(value: &Value) -> bool {
+    let word = value.as_str().unwrap_or_default().trim();
+    ["true", "yes", "on"]
+        .iter()
+        .any(|yes| word.eq_ignore_ascii_case(yes))
 }
 
 fn split(text: &str) -> Option<(&str, &str)> {

@@ -21,6 +21,9 @@ use crate::tool::{CallContext, Offer, Plan, Tool, answer, arguments};
 use crate::workspace::worktree::Worktree;
 
 const MOST_IN_BACKGROUND: usize = 16;
+/// How many custom agents the model is told of, and the room that their descriptions share.
+const MOST_LISTED: usize = 200;
+const LIST_CHARACTERS: usize = 12_000;
 /// Only the first agent starts others, talks to the user and moves the session.
 const PARENT_TOOLS: [&str; 4] = ["task", "question", "worktree", "save_plan"];
 
@@ -251,13 +254,14 @@ impl Options {
 
 impl Tool for Crew {
     fn spec(&self) -> ToolSpec {
-        let custom = self
-            .roster
-            .agents
-            .iter()
-            .filter(|agent| agent.file.is_some());
-        let custom: String = custom
-            .map(|agent| format!("\n{}: {}", agent.name, one_line(&agent.description, 200)))
+        let agents = self.roster.agents.iter();
+        let custom: Vec<_> = agents
+            .filter(|agent| agent.file.is_some())
+            .take(MOST_LISTED)
+            .collect();
+        let room = (LIST_CHARACTERS / custom.len().max(1)).min(200);
+        let custom: String = (custom.iter())
+            .map(|agent| format!("\n{}: {}", agent.name, one_line(&agent.description, room)))
             .collect();
         ToolSpec {
             name: "task".to_owned(),

@@ -30,16 +30,25 @@ impl Paths {
                 .map(std::path::absolute)
                 .transpose()
         };
-        let base = etcetera::choose_base_strategy()
-            .map_err(|error| Error::from(error).hint("set HOME"))?;
-        let [config, data, cache] = match named("KIMBHO_HOME")? {
-            Some(home) => [home.clone(), home.join("data"), home.join("cache")],
-            None => [base.config_dir(), base.data_dir(), base.cache_dir()]
-                .map(|folder| folder.join("kimbho")),
-        };
+        let (home, [config, data, cache]) =
+            match (etcetera::choose_base_strategy(), named("KIMBHO_HOME")?) {
+                (base, Some(own)) => (
+                    // A container's user may have no home folder.
+                    base.map_or(own.clone(), |base| base.home_dir().to_owned()),
+                    [own.clone(), own.join("data"), own.join("cache")],
+                ),
+                (Ok(base), None) => (
+                    base.home_dir().to_owned(),
+                    [base.config_dir(), base.data_dir(), base.cache_dir()]
+                        .map(|folder| folder.join("kimbho")),
+                ),
+                (Err(error), None) => {
+                    return Err(Error::from(error).hint("set HOME or KIMBHO_HOME"));
+                }
+            };
         let models = named("KIMBHO_MODELS")?.unwrap_or_else(|| cache.join("models"));
         Ok(Self {
-            home: base.home_dir().to_owned(),
+            home,
             config,
             data,
             cache,
@@ -50,6 +59,21 @@ impl Paths {
     /// The user's settings.
     pub fn config_file(&self) -> PathBuf {
         self.config.join("config.toml")
+    }
+
+    /// Claude Code's folder, whose instructions, rules, agents and skills are read in place.
+    pub fn claude(&self) -> PathBuf {
+        self.folder_of_tool("CLAUDE_CONFIG_DIR", ".claude")
+    }
+
+    /// Codex's folder.
+    pub fn codex(&self) -> PathBuf {
+        self.folder_of_tool("CODEX_HOME", ".codex")
+    }
+
+    fn folder_of_tool(&self, variable: &str, usual: &str) -> PathBuf {
+        let named = std::env::var_os(variable).filter(|value| !value.is_empty());
+        self.home.join(named.unwrap_or(usual.into()))
     }
 
     /// `path` with a leading `~` spelled out; a relative path starts at `base`.

@@ -25,13 +25,9 @@ const FOREIGN_FOLDERS: [&str; 3] = [".git", "node_modules", "site-packages"];
 
 /// The user's own instructions: kimbho's file, else Claude Code's, else Codex's.
 pub fn user_file(app: &App) -> Option<PathBuf> {
-    let folder = |variable: &str, usual: &str| {
-        let named = std::env::var_os(variable).filter(|value| !value.is_empty());
-        app.paths.home.join(named.unwrap_or(usual.into()))
-    };
     first(&app.paths.config, AGENTS)
-        .or_else(|| first(&folder("CLAUDE_CONFIG_DIR", ".claude"), &["CLAUDE.md"]))
-        .or_else(|| first(&folder("CODEX_HOME", ".codex"), AGENTS))
+        .or_else(|| first(&app.paths.claude(), &["CLAUDE.md"]))
+        .or_else(|| first(&app.paths.codex(), AGENTS))
 }
 
 /// The shared instructions at the project's root, whether or not they are overridden.
@@ -119,9 +115,10 @@ impl Rule {
 
 /// The project's rules, after the user's own if Claude Code's files stand in for kimbho's.
 pub fn rules(app: &App) -> Vec<Rule> {
-    let mut folders = [&app.paths.home, &app.root]
-        .map(|base| base.join(".claude/rules"))
-        .to_vec();
+    let mut folders = vec![
+        app.paths.claude().join("rules"),
+        app.root.join(".claude/rules"),
+    ];
     folders.retain(|folder| {
         folder.is_dir()
             && (folder.starts_with(&app.root) || first(&app.paths.config, AGENTS).is_none())

@@ -79,7 +79,7 @@ impl<'a> Reader<'a> {
         self.loaded = Loaded::default();
         for file in files {
             self.seen = standing.clone();
-            let is_users = file.starts_with(self.app.paths.home.join(".claude"));
+            let is_users = file.starts_with(self.app.paths.claude());
             let owner = if is_users {
                 Owner::of(self.app, file)
             } else {

@@ -9,6 +9,7 @@ use crate::config::provider::Role;
 use crate::error::{Error, Result};
 use crate::front_matter::{self, Document};
 use crate::protocol::Mode;
+use crate::text::one_line;
 
 /// The agent of a new session.
 pub const DEFAULT: &str = "code";
@@ -86,11 +87,19 @@ impl Definition {
                 .parse()
                 .map_err(|_| Error::new(format!("maxTurns is `{steps}`, not a number")))
         });
+        let mut disallowed_tools = document.list("disallowedTools").unwrap_or_default();
+        // OpenCode and Kilo write a switch for each tool.
+        if let Some(Value::Object(switches)) = document.get("tools") {
+            let off = switches
+                .iter()
+                .filter(|(_, switch)| !front_matter::is_true(switch));
+            disallowed_tools.extend(off.map(|(tool, _)| tool.clone()));
+        }
         Ok(Self {
             name: document.text("name").unwrap_or(name).to_lowercase(),
             description: document.text("description").unwrap_or_default().to_owned(),
             tools: document.list("tools").filter(|tools| *tools != ["*"]),
-            disallowed_tools: document.list("disallowedTools").unwrap_or_default(),
+            disallowed_tools,
             model: document
                 .text("model")
                 .filter(|model| *model != "inherit")
@@ -148,7 +157,7 @@ impl Roster {
         };
         let (user, project) = (&app.paths, &app.root);
         let folders = [
-            user.home.join(".claude/agents"),
+            user.claude().join("agents"),
             user.config.join("agents"),
             project.join(".qoder/agents"),
             project.join(".claude/agents"),
@@ -225,8 +234,10 @@ impl Roster {
                 .iter()
                 .map(|agent| agent.name.as_str())
                 .collect();
-            Error::usage(format!("there is no agent named `{name}`"))
-                .hint(format!("the agents are {}", names.join(", ")))
+            Error::usage(format!("there is no agent named `{name}`")).hint(format!(
+                "the agents are {}",
+                one_line(&names.join(", "), 4000)
+            ))
         })
     }
 }

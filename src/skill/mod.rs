@@ -22,6 +22,7 @@ const DEEPEST: usize = 4;
 const LONGEST_NAME: usize = 64;
 const LONGEST_DESCRIPTION: usize = 1024;
 
+/// The form that a [`Skill`] has on disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// A folder with a `SKILL.md`.
@@ -30,6 +31,7 @@ pub enum Kind {
     Command,
 }
 
+/// A skill or a command, as its file describes it.
 #[derive(Clone, Debug)]
 pub struct Skill {
     pub kind: Kind,
@@ -61,6 +63,7 @@ impl Library {
         Self::of_kinds(app, &[Kind::Skill])
     }
 
+    /// The skills and the commands.
     pub fn load(app: &App) -> Self {
         Self::of_kinds(app, &[Kind::Command, Kind::Skill])
     }
@@ -74,7 +77,10 @@ impl Library {
         let mut folders: Vec<(Kind, PathBuf, Option<&Path>)> = Vec::new();
         for kind in kinds {
             let (others, name) = places(kind);
-            let bases = others.iter().map(|base| home.join(base));
+            let bases = others.iter().map(|base| match *base {
+                ".claude" => app.paths.claude(),
+                base => home.join(base),
+            });
             let bases = bases.chain([config.clone()]);
             folders.extend(bases.map(|base| (*kind, base.join(name), None)));
         }
@@ -180,6 +186,7 @@ impl Library {
         self.skills.values()
     }
 
+    /// The one with this name, or whose folder or file has it.
     pub fn find(&self, written: &str) -> Option<&Skill> {
         let name = word(written);
         let aliased = || self.all().find(|skill| skill.alias == name);
@@ -188,6 +195,7 @@ impl Library {
 }
 
 impl Skill {
+    /// The folder that holds its file.
     pub fn folder(&self) -> &Path {
         self.file.parent().unwrap_or(&self.file)
     }
