@@ -19,6 +19,11 @@ pub enum Origin {
     User(PathBuf),
     Project(PathBuf),
     Local(PathBuf),
+    /// A settings file of Claude Code, of which only the deny rules count.
+    Claude {
+        file: PathBuf,
+        of_project: bool,
+    },
     /// A `[profiles.NAME]` table of one of the files.
     Profile {
         name: String,
@@ -34,14 +39,19 @@ impl Origin {
     pub fn is_project(&self) -> bool {
         match self {
             Self::Project(_) | Self::Local(_) => true,
+            Self::Claude { of_project, .. } => *of_project,
             Self::Profile { of, .. } => of.is_project(),
             Self::User(_) | Self::Variable(_) | Self::Flag => false,
         }
     }
 
+    /// The file that it was read from, if any.
     pub fn file(&self) -> Option<&Path> {
         match self {
-            Self::User(file) | Self::Project(file) | Self::Local(file) => Some(file),
+            Self::User(file)
+            | Self::Project(file)
+            | Self::Local(file)
+            | Self::Claude { file, .. } => Some(file),
             Self::Profile { of, .. } => of.file(),
             Self::Variable(_) | Self::Flag => None,
         }
@@ -53,6 +63,7 @@ impl Origin {
             Self::User(_) => "user",
             Self::Project(_) => "project",
             Self::Local(_) => "local",
+            Self::Claude { .. } => "claude",
             Self::Profile { .. } => "profile",
             Self::Variable(_) => "environment",
             Self::Flag => "flag",
@@ -63,7 +74,10 @@ impl Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::User(file) | Self::Project(file) | Self::Local(file) => file.display().fmt(out),
+            Self::User(file)
+            | Self::Project(file)
+            | Self::Local(file)
+            | Self::Claude { file, .. } => file.display().fmt(out),
             Self::Profile { name, of } => write!(out, "profile {name} of {of}"),
             Self::Variable(name) => out.write_str(name),
             Self::Flag => out.write_str("the command line"),

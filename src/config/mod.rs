@@ -82,6 +82,7 @@ impl Config {
             warnings.push(warning);
         }
 
+        let files = layers.len();
         if let Some(name) = &overrides.profile {
             let profile: Vec<Layer> = layers
                 .iter()
@@ -99,8 +100,13 @@ impl Config {
             layers.push(layer);
         }
 
+        let settings = merge::settings(&layers)?;
+        if settings.safety.claude_rules != Some(false) {
+            // There a deny wins over every other rule, so these follow kimbho's own files.
+            layers.splice(files..files, claude_denials(paths, root));
+        }
         Ok(Self {
-            settings: merge::settings(&layers)?,
+            settings,
             layers,
             trust,
             warnings,
@@ -129,6 +135,15 @@ impl Config {
     pub fn merged(&self) -> toml::Table {
         merge::tables(&self.layers)
     }
+}
+
+/// They can only tighten, so a project's need no trust.
+fn claude_denials(paths: &Paths, root: &Path) -> impl Iterator<Item = Layer> {
+    let of_project = CLAUDE_FILES.map(|file| (private_file(root, file), true));
+    let files = of_project
+        .into_iter()
+        .chain([(paths.claude().join("settings.json"), false)]);
+    files.filter_map(|(file, of_project)| foreign::claude_denials(file, of_project))
 }
 
 fn unknown_profile(name: &str, layers: &[Layer], trust: &Trust) -> Error {

@@ -30,6 +30,8 @@ pub struct PermissionSettings {
     pub sandbox_writable: Vec<PathBuf>,
     /// A program that gets each shell command as its one argument. Empty turns it off.
     pub shell_prefix: String,
+    /// Also obey the deny rules in Claude Code's settings files; true unless set.
+    pub claude_rules: Option<bool>,
     /// `allow`, `ask` or `deny`: for everything, by tool, or by tool and pattern. The last match wins.
     #[schemars(with = "Option<Rules<Rules<Action>>>")]
     pub permission: Option<toml::Value>,
@@ -93,7 +95,7 @@ pub fn rules(layer: &Layer) -> Result<Vec<(Vec<&str>, Action)>> {
     checked.collect()
 }
 
-fn check(key: &[&str], value: &toml::Value) -> Result<Action, String> {
+pub(super) fn check(key: &[&str], value: &toml::Value) -> Result<Action, String> {
     if key.len() > 3 {
         return Err("a pattern that holds a dot needs quotes".into());
     }

@@ -1,10 +1,12 @@
 //! Claude Code's `settings.json` and `.mcp.json`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value as Json;
 
 use super::{Field, Translation};
+use crate::config::{Layer, Origin, key, overlay, permission, read_json};
+use crate::json::items;
 
 const OWN_FIELDS: [&str; 7] = [
     "permissions",
@@ -32,8 +34,9 @@ pub fn recognises(json: &Json, file: &Path) -> bool {
 pub fn translate(field: &Field, out: &mut Translation) -> Option<()> {
     let Field { path, value, file } = *field;
     match (path, value.as_str()) {
-        // An alias such as `opus` names no one model.
-        (["model"] | ["env", "ANTHROPIC_MODEL"], Some(model)) if model.starts_with("claude-") => {
+        (["model"] | ["env", "ANTHROPIC_MODEL"], Some(model))
+            if model.starts_with("claude-") || ["sonnet", "opus", "haiku"].contains(&model) =>
+        {
             out.set(&["model"], format!("anthropic/{model}"))
         }
         (["env", "ANTHROPIC_BASE_URL"], Some(address)) => out.set(
@@ -68,6 +71,25 @@ pub fn translate(field: &Field, out: &mut Translation) -> Option<()> {
         }
         _ => None,
     }
+}
+
+/// The deny rules of one of its files, as a layer. A rule that has no counterpart is left out.
+pub fn denials(file: PathBuf, of_project: bool) -> Option<Layer> {
+    // What is wrong with the file is told where its hooks are read.
+    let json = read_json(&file).ok()?;
+    let mut layer = Layer::single(
+        Origin::Claude { file, of_project },
+        &[],
+        toml::Table::new().into(),
+    );
+    let rules = items(&json["permissions"]["deny"]).iter();
+    for (tool, pattern) in rules.filter_map(|rule| split_rule(rule.as_str()?)) {
+        let (key, deny) = (["permission", &tool, &pattern], "deny".into());
+        if permission::check(&key, &deny).is_ok() {
+            overlay(&mut layer.table, key::nest(&key, deny));
+        }
+    }
+    (!layer.table.is_empty()).then_some(layer)
 }
 
 /// There a deny wins wherever it stands and here the last match does, so denies are written last.
@@ -108,6 +130,11 @@ fn split_rule(rule: &str) -> Option<(String, String)> {
         ),
         "Read" => ("read".into(), path()),
         "Edit" | "Write" | "MultiEdit" => ("edit".into(), path()),
+        "WebFetch" => (
+            "http_fetch".into(),
+            pattern.trim_start_matches("domain:").into(),
+        ),
+        "WebSearch" => ("web_search".into(), pattern.into()),
         "Grep" | "Glob" => (tool.to_lowercase(), path()),
         _ => match tool.strip_prefix("mcp__")?.contains("__") {
             true => (tool.into(), pattern.into()),

@@ -12,6 +12,8 @@ use std::path::Path;
 use serde_json::Value as Json;
 use toml::Value;
 
+pub(super) use claude::denials as claude_denials;
+
 use super::layer::read_if_present;
 use super::mcp::respell_variables;
 use super::variable::OPENING;
