@@ -21,7 +21,11 @@ pub(super) fn canonical(name: &str) -> String {
             letter.to_ascii_lowercase()
         });
     }
-    usual
+    match usual.as_str() {
+        // Codex's name for it.
+        "model_reasoning_effort" => "effort".to_owned(),
+        _ => usual,
+    }
 }
 
 /// Whether the part at `position` is a top-level key, of the file or of a profile.

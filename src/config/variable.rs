@@ -17,7 +17,7 @@ pub fn expand(text: &str) -> Result<String> {
     {
         let value = std::env::var(name.trim()).map_err(|_| {
             Error::new(format!("the environment variable {name} is not set")).hint(format!(
-                "export {name}, or take {OPENING}{name}}} out of the settings"
+                "export {name}, or give the setting a value without {OPENING}{name}}}"
             ))
         })?;
         expanded.extend([before, &value]);

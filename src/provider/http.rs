@@ -9,6 +9,7 @@ use reqwest::{Client, ClientBuilder, RequestBuilder, Response, Url, redirect};
 use serde_json::Value;
 
 use super::Provider;
+use super::credential::Source;
 use super::trouble::{Kind, Trouble};
 use crate::config::expand;
 use crate::config::provider::{Api, Secret};
@@ -184,8 +185,9 @@ impl Connection {
             add("anthropic-version", "2023-06-01")?;
         }
         if let Some(Secret(key)) = &key {
+            let is_token = matches!(provider.key_source()?, Some(Source::Variable(name)) if name.ends_with("_AUTH_TOKEN"));
             match provider.api {
-                Api::Anthropic => add("x-api-key", key)?,
+                Api::Anthropic if !is_token => add("x-api-key", key)?,
                 // Google's access tokens, unlike its keys, start this way.
                 Api::Gemini if !key.starts_with("ya29.") => add("x-goog-api-key", key)?,
                 _ => add(AUTHORIZATION.as_str(), &format!("Bearer {key}"))?,

@@ -46,13 +46,20 @@ pub struct Model {
 impl Model {
     /// The model that `provider` calls `id`.
     pub fn new(app: &App, provider: Provider, id: &str) -> Self {
+        let is_declared = provider.settings.models.contains_key(id);
+        let meant = provider
+            .preset
+            .model_aliases
+            .get(id)
+            .filter(|_| !is_declared);
+        let id = meant.map_or(id, String::as_str).to_owned();
         let mut model = Self {
             name: format!("{}/{id}", provider.id),
             context: 0,
             max_output: 0,
             facts: Facts::default(),
             provider: Arc::new(provider),
-            id: id.to_owned(),
+            id,
             temperature: app.settings().models.temperature,
             effort: app.settings().models.effort,
         };

@@ -23,6 +23,8 @@ pub struct Preset {
     pub default_model: Option<String>,
     /// How the names of its own models start.
     pub model_prefixes: Vec<String>,
+    /// Short names for its models.
+    pub model_aliases: IndexMap<String, String>,
     /// The window of a model that nothing else is known of.
     pub context: Option<u64>,
     /// Its name in the catalogue, if that differs.
@@ -99,10 +101,8 @@ pub fn all() -> &'static IndexMap<String, Preset> {
 /// The preset whose own models have names like `model`.
 pub fn vendor_of(model: &str) -> Option<&'static str> {
     let makes = |preset: &Preset| {
-        preset
-            .model_prefixes
-            .iter()
-            .any(|prefix| model.starts_with(prefix))
+        preset.model_aliases.contains_key(model)
+            || (preset.model_prefixes.iter()).any(|prefix| model.starts_with(prefix))
     };
     all()
         .iter()

@@ -70,7 +70,13 @@ impl Provider {
         let exact = names.iter().find(|name| **name == id);
         let Some(&id) = exact.or_else(|| names.iter().find(|name| name.eq_ignore_ascii_case(id)))
         else {
-            let hint = match nearest(id, names) {
+            let by_title = preset::all().iter().find(|(_, preset)| {
+                (preset.title.split(' ')).any(|word| word.eq_ignore_ascii_case(id))
+            });
+            let hint = match by_title
+                .map(|(name, _)| name.as_str())
+                .or_else(|| nearest(id, names))
+            {
                 Some(name) => {
                     format!("did you mean {name}? `kimbho providers list` shows them all")
                 }
@@ -172,7 +178,13 @@ impl Provider {
                 ))
                 .hint(hint())
             })?;
-        url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
+        let start = url.path().trim_end_matches('/');
+        // People paste the address that a server's manual shows in full.
+        let start = ["/chat/completions", "/responses", "/messages"]
+            .iter()
+            .find_map(|endpoint| start.strip_suffix(endpoint))
+            .unwrap_or(start);
+        url.set_path(&format!("{start}{path}"));
         Ok(url)
     }
 
