@@ -21,7 +21,7 @@ pub const THEMES: [(&str, &str); 7] = [
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct InterfaceSettings {
-    /// `auto`, `dark`, `light`, `dark-colorblind`, `light-colorblind`, `terminal` or `none`.
+    /// `auto` (the default), `dark`, `light`, `dark-colorblind`, `light-colorblind`, `terminal` or `none`.
     pub theme: Option<String>,
     /// Replaces colours of the theme, such as `accent = "#ff8800"`.
     pub colors: IndexMap<String, String>,

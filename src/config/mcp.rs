@@ -40,11 +40,11 @@ pub struct McpServer {
     pub url: Option<String>,
     /// Headers for every request to that address.
     pub headers: BTreeMap<String, Secret>,
-    /// Whether the server is used.
+    /// Whether the server is used; true unless set.
     pub enabled: bool,
-    /// How long it may take to start and list its tools.
+    /// Seconds in which it must start and list its tools; 30 unless set.
     pub startup_seconds: f64,
-    /// How long one call may take.
+    /// Seconds that one call may take; 600 unless set.
     pub call_seconds: f64,
 }
 

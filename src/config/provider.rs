@@ -106,13 +106,13 @@ impl Facts {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Prices {
-    /// For input.
+    /// Dollars for a million input tokens.
     pub input: f64,
-    /// For output.
+    /// Dollars for a million output tokens.
     pub output: f64,
-    /// For input read from the cache; as other input unless set.
+    /// The same for input read from the cache; as other input unless set.
     pub cache_read: Option<f64>,
-    /// For input written to the cache; as other input unless set.
+    /// The same for input written to the cache; as other input unless set.
     pub cache_write: Option<f64>,
 }
 
@@ -162,7 +162,7 @@ pub enum Effort {
     Max,
 }
 
-/// A kind of work that may have a model of its own. `small` writes summaries and titles.
+/// A kind of work that may have a model of its own. `small` writes summaries.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema, ValueEnum,
 )]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::hook::HookSettings;
 use super::interface::InterfaceSettings;
@@ -65,7 +65,7 @@ impl Default for CompactionSettings {
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(inline)]
 pub struct RepairAttempts(pub u32);
 
