@@ -16,11 +16,23 @@ use crate::roster::{self, Roster};
 use crate::text::count;
 use crate::tool::{CallContext, Plan, Tool, answer};
 
-/// Runs a turn of the planning agent that ends only with a saved plan.
+/// Runs a turn of the planning agent that ends only with a saved plan, which is named after `goal`.
 pub async fn draft(
     agent: &mut Agent,
     link: &Link,
     goal: Input,
+    cancel: CancellationToken,
+) -> Result<Outcome> {
+    let title = Some(goal.text.clone());
+    draft_as(agent, link, goal, title, cancel).await
+}
+
+/// Like [`draft`], for a prompt that is no fit title.
+pub(super) async fn draft_as(
+    agent: &mut Agent,
+    link: &Link,
+    prompt: Input,
+    title: Option<String>,
     cancel: CancellationToken,
 ) -> Result<Outcome> {
     agent.become_agent(roster::PLANNER)?;
@@ -35,13 +47,16 @@ pub async fn draft(
     };
     let checks = Checks::Answer(Arc::new(accept));
     let usual = std::mem::replace(&mut agent.options_mut().checks, checks);
-    let outcome = agent.prompt(goal, cancel).await;
+    let outcome = agent.prompt(prompt, cancel).await;
     agent.options_mut().checks = usual;
     if let (Ending::Done | Ending::Refused(_), Some(session)) =
         (&outcome.ending, link.status().session)
     {
         let app = Arc::clone(&agent.place().borrow().app);
-        if let Some(plan) = Saved::find(&app, session)?.filter(|plan| plan.time >= started) {
+        if let Some(mut plan) = Saved::find(&app, session)?.filter(|plan| plan.time >= started) {
+            if let Some(title) = title {
+                plan.entitle(&app, &title)?;
+            }
             link.emit(Event::Planned(plan.board(&app)?));
         }
     }

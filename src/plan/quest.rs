@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::{draft, run};
+use super::draft::draft_as;
+use super::run;
 use crate::agent::{Agent, Link};
 use crate::error::{Error, Result};
 use crate::protocol::{Answer, Approval, Ending, Event, Outcome, Request};
@@ -55,7 +56,8 @@ impl Stage {
             ),
             (Self::Design, said) => {
                 let usual = "Design the feature as specified, and save the plan.";
-                return draft(agent, link, said.unwrap_or(usual.to_owned()).into(), cancel).await;
+                let prompt = said.unwrap_or(usual.to_owned());
+                return draft_as(agent, link, prompt.into(), None, cancel).await;
             }
             (Self::Build, None) => return run(agent, link, cancel).await,
             (Self::Build, Some(said)) => (roster::DEFAULT, said),

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use kimbho_store::{Body, Context, NewSession, Origin, Session, SessionId, Source, Time};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::Graph;
@@ -23,6 +24,8 @@ const TITLE_CHARACTERS: usize = 80;
 #[derive(Serialize, Deserialize)]
 struct Record<G> {
     time: Time,
+    /// Without one, the plan goes by the title of its session.
+    title: Option<String>,
     graph: G,
 }
 
@@ -30,6 +33,7 @@ struct Record<G> {
 pub struct Saved {
     pub session: Session,
     pub graph: Graph,
+    title: Option<String>,
     pub(super) time: Time,
 }
 
@@ -55,53 +59,71 @@ impl Saved {
 
     /// Makes `graph` the session's plan. Tasks that stay the same keep their progress.
     pub(super) fn put(app: &App, session: SessionId, graph: Graph) -> Result<Self> {
-        let (store, time) = (app.store()?, Time::now());
-        let record = Record { time, graph };
-        store.put_record(PLANS, &session.to_string(), &record, &[])?;
-        Ok(Self {
+        let store = app.store()?;
+        let earlier = store.record::<Record<IgnoredAny>>(PLANS, &session.to_string())?;
+        let goal = Some(one_line(&graph.goal, TITLE_CHARACTERS)).filter(|goal| !goal.is_empty());
+        let plan = Self {
             session: store.session(session)?,
-            graph: record.graph,
-            time,
-        })
+            title: goal.or(earlier.and_then(|record| record.title)),
+            time: Time::now(),
+            graph,
+        };
+        plan.save(app).map(|()| plan)
+    }
+
+    /// Names the plan after the goal that the user gave.
+    pub(super) fn entitle(&mut self, app: &App, goal: &str) -> Result<()> {
+        self.title = Some(one_line(goal, TITLE_CHARACTERS));
+        self.save(app)
+    }
+
+    fn save(&self, app: &App) -> Result<()> {
+        let record = Record {
+            time: self.time,
+            title: self.title.clone(),
+            graph: &self.graph,
+        };
+        let key = self.session.id.to_string();
+        Ok(app.store()?.put_record(PLANS, &key, &record, &[])?)
     }
 
     /// The plan of a session, if it has one.
     pub fn find(app: &App, session: SessionId) -> Result<Option<Self>> {
         let store = app.store()?;
         let session = store.session(session)?;
-        let (time, graph) = match store.record(PLANS, &session.id.to_string())? {
-            Some(Record { time, graph }) => (time, Some(graph)),
-            None => (Time::default(), Self::in_history(app, &session)?),
+        let (time, title, graph) = match store.record(PLANS, &session.id.to_string())? {
+            Some(Record { time, title, graph }) => (time, title, Some(graph)),
+            None => (Time::default(), None, Self::in_history(app, &session)?),
         };
         Ok(graph.map(|graph| Self {
             session,
             graph,
+            title,
             time,
         }))
     }
 
     /// A fork or an import has no record, but its entries hold the plan as it was given.
     fn in_history(app: &App, session: &Session) -> Result<Option<Graph>> {
-        let (roster, mut is_planner, mut graph) = (Roster::load(app), false, None);
-        for entry in app.store()?.path(session.head)? {
-            let found = match entry.body {
-                Body::Setup(setup) => {
-                    is_planner = setup.agent == roster::PLANNER;
-                    None
-                }
+        // A reply's plan counts once the setup before it shows that the planner wrote it.
+        let (roster, mut replied) = (Roster::load(app), None);
+        for entry in app.store()?.ancestors(session.head) {
+            match entry?.body {
+                Body::Setup(setup) if setup.agent != roster::PLANNER => replied = None,
+                Body::Setup(_) if replied.is_some() => return Ok(replied),
                 Body::Context(Context {
                     source: Source::Attachment(name),
                     text,
-                }) if name == ATTACHMENT => Graph::within(&text, &roster).ok(),
-                Body::Assistant(reply) if is_planner => (reply.calls.iter())
-                    .filter_map(|call| Graph::new(&call.input, &roster).ok())
-                    .next_back()
-                    .or_else(|| Graph::within(&reply.text, &roster).ok()),
-                _ => None,
-            };
-            graph = found.or(graph);
+                }) if name == ATTACHMENT => return Ok(Graph::within(&text, &roster).ok()),
+                Body::Assistant(reply) if replied.is_none() => {
+                    replied = (reply.calls.iter().rev())
+                        .find_map(|call| Graph::new(&call.input, &roster).ok())
+                        .or_else(|| Graph::within(&reply.text, &roster).ok());
+                }
+                _ => {}
+            }
         }
-        Ok(graph)
+        Ok(None)
     }
 
     /// The plan of a session that must have one.
@@ -119,7 +141,7 @@ impl Saved {
     /// The plan that was last saved in this project.
     pub fn latest(app: &App) -> Result<Option<Self>> {
         let (store, project) = (app.store()?, app.project()?);
-        let mut all = store.records::<Record<serde::de::IgnoredAny>>(PLANS, "")?;
+        let mut all = store.records::<Record<IgnoredAny>>(PLANS, "")?;
         all.sort_by_key(|(_, record)| Reverse(record.time));
         let mut sessions = all
             .iter()
@@ -160,7 +182,7 @@ impl Saved {
     pub(super) fn board_of(&self, assignments: &[Assignment]) -> Board {
         Board {
             plan: self.session.id,
-            title: self.session.title.clone(),
+            title: self.title.as_ref().unwrap_or(&self.session.title).clone(),
             tasks: assignments.iter().map(Assignment::row).collect(),
         }
     }
