@@ -12,7 +12,7 @@ use kimbho_store::{Body, Context, EntryId, Source, Usage};
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::assignment::{Assignment, Progress};
+use super::assignment::{Assignment, Progress, Stage};
 use super::graph::Task;
 use super::summary::{self, Combined};
 use super::{Saved, briefing};
@@ -193,13 +193,20 @@ impl Run<'_> {
         }
         let done: Vec<_> = tasks.iter().filter(|task| task.is_done()).collect();
         let background = briefing::background(&plan.graph.goal, &done) + "\n\n" + &output;
-        let repair = self.work(repair, background).await;
-        let has_changed = repair.is_done() && !repair.progress.passed.is_empty();
-        tasks.push(repair);
-        match has_changed {
-            true => self.check(plan).await,
-            false => Ok(combined),
+        let mut repair = self.work(repair, background).await;
+        if !repair.is_done() {
+            tasks.push(repair);
+            return Ok(combined);
         }
+        // Only the checks can tell, since it may have changed nothing but ignored files.
+        let combined = self.check(plan).await;
+        if let Ok(Combined::Failed(command)) = &combined {
+            repair.progress.stage = Stage::Waiting;
+            repair.progress.blockage = Some(format!("`{command}` still fails"));
+            self.publish(&repair)?;
+        }
+        tasks.push(repair);
+        combined
     }
 
     async fn check(&self, plan: &Saved) -> Result<Combined> {

@@ -63,21 +63,22 @@ impl Run<'_> {
         Ok(())
     }
 
-    fn store(&self) -> Result<&Store> {
+    pub fn store(&self) -> Result<&Store> {
         self.place.app.store()
     }
 
-    fn publish(&self, task: &Assignment) -> Result<()> {
+    /// Shows and stores how the task stands.
+    pub fn publish(&self, task: &Assignment) -> Result<()> {
         self.link.emit(Event::Task(task.row()));
         task.save(self.store()?)
     }
 
-    fn worktree(&self, task: &Assignment) -> Result<Worktree> {
+    pub fn worktree(&self, task: &Assignment) -> Result<Worktree> {
         Worktree::named(&self.place.app, Some(&task.folder_name()))
     }
 
     /// The entries of the task's own session.
-    fn entries(&self, task: &Assignment) -> Result<Vec<Entry>> {
+    pub fn entries(&self, task: &Assignment) -> Result<Vec<Entry>> {
         let store = self.store()?;
         let session = task.progress.session.map(|id| store.session(id));
         Ok(store.path(session.transpose()?.and_then(|session| session.head))?)
