@@ -2,31 +2,29 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use futures_util::future::{join, join_all};
+use futures_util::future::join_all;
 use kimbho_store::{Body, Call, EntryId, Notice, Pause, ToolResult};
 use tokio::task::block_in_place;
 
 use super::Agent;
-use super::hooks::Screened;
+use super::call_hooks::Screened;
 use super::turn::{Flow, Turn, changes_files};
 use crate::context::inject::Standing;
 use crate::error::{Error, Result};
 use crate::hook::Permission;
 use crate::instructions;
-use crate::permission::{Effect, Gate, Grant, Pending, Verdict};
-use crate::protocol::{Answer, Approval, Ending, Event, Mode, Request};
+use crate::permission::{Effect, Grant, Verdict};
+use crate::protocol::{Answer, Ending, Event};
 use crate::text::one_line;
-use crate::tool::{CallContext, Plan, Target, User, builtin};
+use crate::tool::{CallContext, Plan, Target, builtin};
 
 /// The same failure so many times draws a warning to the model, and then stops the turn.
 const WARN_AFTER_FAILURES: u32 = 3;
 const STOP_AFTER_FAILURES: u32 = 5;
 /// The most read-only calls that run at once.
 const MOST_AT_ONCE: usize = 16;
-/// How often a waiting prompt looks for a rule that another session saved.
-const RULE_CHECK: Duration = Duration::from_millis(500);
 
 /// A call with the gate's last word on it.
 struct Judged {
@@ -166,102 +164,6 @@ impl Agent {
         })
     }
 
-    pub(super) async fn ask_approval(
-        &self,
-        tool: &str,
-        plan: &mut Plan,
-        pending: &Pending,
-    ) -> Answer {
-        let (tool, subject, reason) = (
-            tool.to_owned(),
-            plan.subject.clone(),
-            pending.reason().to_owned(),
-        );
-        let approval = Approval {
-            tool,
-            subject,
-            reason,
-            diff: plan.diff.take(),
-            patterns: pending.patterns(),
-        };
-        self.link.ask(Request::Approval(approval)).await
-    }
-
-    /// Stores that the open calls have not started, so that any process may go on with them.
-    pub(super) fn pause(&mut self, pause: Pause) -> Result<()> {
-        if self.history().pause() == Some(&pause) {
-            return Ok(());
-        }
-        self.journal.append(vec![Body::Pause(pause)])
-    }
-
-    /// The inner error is the call's result; the outer one ends the turn, leaving the call open.
-    async fn seek_approval(
-        &mut self,
-        turn: &mut Turn,
-        call: &Call,
-        tool: &str,
-        plan: &mut Plan,
-        pending: Pending,
-    ) -> Flow<Result<Grant>> {
-        self.pause(Pause {
-            awaiting: Some(call.id.clone()),
-        })?;
-        let answer = match turn.decision.take() {
-            Some(answer) => answer,
-            None => {
-                let effects = plan.effects.clone();
-                let asked = join(
-                    self.ask_approval(tool, plan, &pending),
-                    self.notify_hooks(turn, tool),
-                );
-                tokio::select! {
-                    biased;
-                    () = turn.cancel.cancelled() => return Err(Ending::Interrupted),
-                    (answer, ()) = asked => answer,
-                    settled = settled_by_rule(&turn.charter.gate, tool, &effects), if !pending.is_held() => return Ok(settled),
-                }
-            }
-        };
-        Ok(match answer {
-            Answer::Once => Ok(pending.approve()),
-            Answer::Always(pattern) => Ok(block_in_place(|| pending.approve_always(pattern))?),
-            Answer::Reject(Some(reason)) | Answer::Text(reason) => {
-                Err(Error::new(format!("The user rejected this call: {reason}")))
-            }
-            Answer::Reject(None) => {
-                let rejected = ToolResult {
-                    call: call.id.clone(),
-                    ..failed(&Error::new("The user rejected this call."))
-                };
-                self.journal.append(vec![
-                    Body::ToolResult(rejected),
-                    Body::Pause(Pause::default()),
-                ])?;
-                return Err(Ending::Interrupted);
-            }
-            Answer::Unattended => {
-                let cause = format!(
-                    "refused `{tool}` ({}): it needs approval and nobody can be asked. {}",
-                    one_line(&plan.subject, 200),
-                    pending.reason()
-                );
-                // Under --auto the user wants the run to get as far as it can without them.
-                if turn.charter.gate.mode() != Mode::Auto {
-                    let hint = format!(
-                        "{}; or answer it with `{}` or /deny",
-                        pending.hint(),
-                        self.command_line("/approve")
-                    );
-                    return Err(Ending::Refused(Error::new(cause).hint(hint)));
-                }
-                turn.refusal
-                    .get_or_insert_with(|| Error::new(cause.clone()).hint(pending.hint()));
-                Err(Error::new(cause))
-            }
-        })
-    }
-
     async fn run_batch(&mut self, turn: &mut Turn, batch: Vec<Judged>) -> Flow {
         if turn.cancel.is_cancelled() {
             self.pause(Pause::default())?;
@@ -362,22 +264,6 @@ impl Agent {
             Vec::new()
         } else {
             Standing::of(self.history()).news(&files)
-        }
-    }
-}
-
-/// Waits until a change of mode, or a rule saved elsewhere, decides the call.
-async fn settled_by_rule(gate: &Arc<Gate>, tool: &str, effects: &[Effect]) -> Result<Grant> {
-    let mut mode = gate.mode();
-    loop {
-        tokio::time::sleep(RULE_CHECK).await;
-        // A file that someone is still editing is read again next time.
-        if gate.reload().unwrap_or(false) | (std::mem::replace(&mut mode, gate.mode()) != mode) {
-            match gate.judge(tool, effects) {
-                Verdict::Allow(grant) => return Ok(grant),
-                Verdict::Deny(cause) => return Err(Error::new(format!("Denied: {cause}"))),
-                Verdict::Ask(_) => {}
-            }
         }
     }
 }

@@ -3,7 +3,9 @@
 //! An [`Agent`] works on one session. It speaks to front ends only through its [`Link`]. A prompt
 //! is on disk before it is sent, and a call before it runs.
 
+mod approval;
 mod board;
+mod call_hooks;
 mod calls;
 mod charter;
 mod compact;

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use kimbho_store::{BlobId, CallId, FileChange, SessionId, Store, ToolResult};
+use kimbho_store::{
+    BlobId, Body, CallId, Context, FileChange, SessionId, Source, Store, ToolResult,
+};
 use serde::{Deserialize, Serialize};
 
 use super::graph::Task;
 use crate::error::Result;
-use crate::protocol::{Budget, TaskRow, TaskState};
+use crate::protocol::{Budget, Event, TaskRow, TaskState};
 use crate::text::one_line;
 use crate::workspace::file;
 use crate::workspace::history::TASK_CALL;
@@ -77,6 +79,38 @@ impl Progress {
     /// The stored tasks of a plan, by their keys.
     pub fn all(store: &Store, plan: SessionId) -> Result<HashMap<String, Self>> {
         Ok(HashMap::from_iter(store.records(TASKS, &plan.to_string())?))
+    }
+
+    /// Takes note of an event of the task's agent, and says whether the board has changed.
+    pub fn observe(&mut self, event: &Event) -> bool {
+        self.note = match event {
+            Event::CallStarted { tool, subject, .. } => one_line(&format!("{tool} {subject}"), 200),
+            Event::Retry { cause, .. } => format!("retrying: {cause}"),
+            Event::Entry(entry) => match &entry.body {
+                Body::Assistant(reply) => {
+                    let usage = reply.usage;
+                    let tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+                    self.tokens = self.tokens.saturating_add(tokens);
+                    self.steps.used += 1;
+                    if reply.text.trim().is_empty() {
+                        return true;
+                    }
+                    one_line(&reply.text, 200)
+                }
+                Body::Context(Context {
+                    source: Source::Check { command, passed },
+                    ..
+                }) => {
+                    let Budget { used, most } = &mut self.repairs;
+                    *used += u32::from(!passed && Some(*used) < *most);
+                    let outcome = if *passed { "verified" } else { "check failed" };
+                    format!("{outcome}: {command}")
+                }
+                _ => return false,
+            },
+            _ => return false,
+        };
+        true
     }
 }
 

@@ -9,6 +9,7 @@ mod briefing;
 mod bundle;
 mod draft;
 mod graph;
+mod integrate;
 mod quest;
 mod saved;
 mod schedule;

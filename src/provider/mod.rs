@@ -16,6 +16,7 @@ pub mod listing;
 mod model;
 mod owner;
 pub mod preset;
+mod refusal;
 mod registry;
 pub mod sign_in;
 mod trouble;

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::draft::{Draft, Part, PartialCall};
 use super::history::{Content, Piece, Said, Turn, is_blank};
 use super::json::Json;
+use super::think_tags::ThinkTags;
 use super::{Events, Options, count, items, text};
 use crate::provider::preset::Quirk;
 use crate::provider::trouble::Trouble;
@@ -289,66 +290,4 @@ impl Stream {
 fn is_whole(arguments: &str) -> bool {
     arguments.trim_end().ends_with('}')
         && serde_json::from_str::<serde::de::IgnoredAny>(arguments).is_ok()
-}
-
-/// Takes reasoning out of content that opens with `<think>`, however the tags are split.
-#[derive(Default)]
-struct ThinkTags {
-    place: Place,
-    /// What may be the start of a tag.
-    held: String,
-}
-
-#[derive(Default, PartialEq)]
-enum Place {
-    #[default]
-    Start,
-    Inside,
-    JustAfter,
-    Answer,
-}
-
-impl ThinkTags {
-    const OPENING: &str = "<think>";
-    const CLOSING: &str = "</think>";
-
-    fn content(&mut self, more: &str, draft: &mut Draft) {
-        let joined = std::mem::take(&mut self.held) + more;
-        let mut rest = joined.as_str();
-        if self.place == Place::Start {
-            match rest.trim_start().strip_prefix(Self::OPENING) {
-                Some(inside) => (self.place, rest) = (Place::Inside, inside),
-                None if rest.len() < 64 && Self::OPENING.starts_with(rest.trim_start()) => {
-                    return self.held = joined;
-                }
-                None => self.place = Place::Answer,
-            }
-        }
-        if self.place == Place::Inside {
-            let Some((thought, after)) = rest.split_once(Self::CLOSING) else {
-                let tag = rest
-                    .rfind('<')
-                    .filter(|&start| Self::CLOSING.starts_with(&rest[start..]));
-                let (thought, held) = rest.split_at(tag.unwrap_or(rest.len()));
-                self.held = held.into();
-                return draft.think(thought);
-            };
-            draft.think(thought);
-            (self.place, rest) = (Place::JustAfter, after);
-        }
-        if self.place == Place::JustAfter {
-            rest = rest.trim_start();
-            if !rest.is_empty() {
-                self.place = Place::Answer;
-            }
-        }
-        draft.say(rest);
-    }
-
-    fn flush(&self, draft: &mut Draft) {
-        match self.place {
-            Place::Inside => draft.think(&self.held),
-            _ => draft.say(&self.held),
-        }
-    }
 }

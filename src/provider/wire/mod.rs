@@ -12,6 +12,7 @@ mod draft;
 mod gemini;
 mod history;
 mod responses;
+mod think_tags;
 
 use draft::Draft;
 use kimbho_store::Reply;

@@ -1,0 +1,197 @@
+//! What hooks, formatters and language servers do before and after a call.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use kimbho_store::{Call, ToolResult};
+use serde_json::json;
+
+use super::Agent;
+use super::turn::Turn;
+use crate::app::App;
+use crate::context::inject;
+use crate::error::Error;
+use crate::hook::{Event, Hooks, Permission, Reaction, dialect};
+use crate::lsp;
+use crate::tool::extra::patch;
+use crate::tool::{Target, builtin};
+
+/// A call as hooks have left it.
+pub(super) struct Screened {
+    /// With the tool's own name in place of the dispatcher's, and with any rewritten arguments.
+    pub call: Call,
+    /// False if it only asks for a description, or names no tool.
+    pub is_of_tool: bool,
+    pub refusal: Option<Error>,
+    pub permission: Option<Permission>,
+    /// What follows its result.
+    pub feedback: String,
+}
+
+impl Screened {
+    fn hear(&mut self, turn: &mut Turn, event: Event, reaction: Reaction) {
+        if let Some(reason) = reaction.block.as_ref().or(reaction.halt.as_ref()) {
+            self.refusal = Some(Error::new(format!("Denied by a {event} hook: {reason}")));
+        }
+        if let Some(input) = reaction.input {
+            self.call.input = dialect::from_hook(&self.call.tool, input);
+            self.feedback += &feedback(event, &["A hook changed this call's arguments.".into()]);
+        }
+        self.permission = reaction.permission.or(self.permission.take());
+        self.feedback += &feedback(event, &reaction.context);
+        turn.halt = turn.halt.take().or(reaction.halt);
+    }
+}
+
+fn feedback(event: Event, texts: &[String]) -> String {
+    let name = event.to_string();
+    let tagged = texts.iter().map(|text| inject::hook(&name, text).text);
+    tagged.map(|text| format!("\n\n{text}")).collect()
+}
+
+impl Agent {
+    /// Hooks look at one `file_path`, so they are shown a patch once for each of its files.
+    async fn fire_for_call(
+        &self,
+        turn: &Turn,
+        event: Event,
+        call: &Call,
+        result: Option<&ToolResult>,
+    ) -> Reaction {
+        let occasion = |file: Option<&PathBuf>| {
+            let mut input = call.input.clone();
+            if let (Some(fields), Some(file)) = (input.as_object_mut(), file) {
+                fields.insert("file_path".into(), file.to_string_lossy().into());
+            }
+            let details = dialect::call(&self.app, &call.id.0, &call.tool, &input);
+            let details = result.into_iter().fold(details, dialect::with_result);
+            (dialect::names(&call.tool), details)
+        };
+        let files = match call.tool == "apply_patch" && Hooks::of(&self.app).listen_to(event) {
+            true => edited(&self.app, call),
+            false => BTreeSet::new(),
+        };
+        let mut reaction = self.fire(turn, event, || occasion(files.first())).await;
+        for file in files.iter().skip(1) {
+            reaction = reaction.and_part(self.fire(turn, event, || occasion(Some(file))).await);
+        }
+        reaction
+    }
+
+    /// Shows a call to the PreToolUse hooks.
+    pub(super) async fn screen_call(&self, turn: &mut Turn, call: &Call) -> Screened {
+        let mut screened = Screened {
+            call: call.clone(),
+            is_of_tool: false,
+            refusal: None,
+            permission: None,
+            feedback: String::new(),
+        };
+        match self.target(turn, call) {
+            _ if turn.halt.is_some() => screened.refusal = Some(Error::new(inject::NOT_RUN)),
+            Err(error) => screened.refusal = Some(error),
+            Ok(Target::Description(_)) => {}
+            Ok(Target::Tool { name, input, .. }) => {
+                (screened.call.tool, screened.call.input) = (name, input);
+                screened.is_of_tool = true;
+                let reaction = self.fire_for_call(turn, Event::PreToolUse, &screened.call, None);
+                let reaction = reaction.await;
+                screened.hear(turn, Event::PreToolUse, reaction);
+            }
+        }
+        screened
+    }
+
+    /// Lets hooks answer in the user's place. Returns whether the call must be judged again.
+    pub(super) async fn consult_hooks(&self, turn: &mut Turn, screened: &mut Screened) -> bool {
+        let event = Event::PermissionRequest;
+        let reaction = self.fire_for_call(turn, event, &screened.call, None).await;
+        screened.hear(turn, event, reaction);
+        Hooks::of(&self.app).listen_to(event)
+    }
+
+    /// Tells hooks that the user is being asked.
+    pub(super) async fn notify_hooks(&self, turn: &Turn, tool: &str) {
+        let kind = "permission_prompt";
+        let message = format!("kimbho needs your permission to use {tool}");
+        let details = json!({"notification_type": kind, "title": "kimbho", "message": message});
+        self.fire(turn, Event::Notification, || {
+            (vec![kind.to_owned()], details)
+        })
+        .await;
+    }
+
+    /// Takes a call that has run through the formatter, the hooks and the language server. Returns
+    /// why a hook ends the turn, if one does.
+    pub(super) async fn follow_up(
+        &self,
+        turn: &Turn,
+        call: &Call,
+        result: &mut ToolResult,
+    ) -> Option<String> {
+        let (app, warn) = (&*self.app, |error: Error| {
+            self.link.warn_once(error.message)
+        });
+        let event = match result.is_error {
+            true => Event::PostToolUseFailure,
+            false => Event::PostToolUse,
+        };
+        let is_followed = Hooks::of(app).listen_to(event)
+            || [lsp::Kind::Formatter, lsp::Kind::Server]
+                .iter()
+                .any(|kind| kind.is_on(app));
+        let paths = edited(app, call).into_iter().filter(|_| is_followed);
+        let reply = self.history().reply().map_or(0, |(at, _)| at);
+        let earlier = &self.history().entries()[reply..];
+        // The reply's later edits quote the file as the model left it, and may mend its faults.
+        let edits: Vec<(lsp::Edit, bool)> = paths
+            .filter_map(|path| {
+                let edit = lsp::Edit::new(app, &path, result, earlier)?;
+                Some((edit, !self.is_edited_later(call, &path)))
+            })
+            .collect();
+        let last_edits = || edits.iter().filter(|(_, is_last)| *is_last);
+        for (edit, _) in last_edits() {
+            edit.format(&turn.cancel).await.unwrap_or_else(warn);
+        }
+        let reaction = self.fire_for_call(turn, event, call, Some(result)).await;
+        for (edit, _) in &edits {
+            edit.record(result).unwrap_or_else(warn);
+        }
+        let check = async {
+            lsp::note_changes(app, &result.changes).await;
+            for (edit, _) in last_edits() {
+                edit.check(result).await.unwrap_or_else(warn);
+            }
+        };
+        turn.cancel.run_until_cancelled(check).await;
+        result.text += &feedback(
+            event,
+            &[Vec::from_iter(reaction.block), reaction.context].concat(),
+        );
+        reaction.halt
+    }
+
+    fn is_edited_later(&self, call: &Call, path: &Path) -> bool {
+        let open = self
+            .history()
+            .open_calls()
+            .into_iter()
+            .flat_map(|(_, calls)| calls);
+        open.filter(|other| other.id != call.id)
+            .any(|other| edited(&self.app, &other).contains(path))
+    }
+}
+
+/// The paths that a call of an editing tool names.
+fn edited(app: &App, call: &Call) -> BTreeSet<PathBuf> {
+    let written = match call.tool.to_lowercase().as_str() {
+        "write" | "edit" => Vec::from_iter(call.input["path"].as_str().map(String::from)),
+        "apply_patch" => patch::named_paths(&call.input),
+        _ => Vec::new(),
+    };
+    written
+        .iter()
+        .map(|path| builtin::locate(app, path))
+        .collect()
+}
