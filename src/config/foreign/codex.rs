@@ -36,7 +36,8 @@ fn choice(path: &[&str], value: &Json, table: &Json, file: &Json) -> Option<(&'s
             let provider = text("model_provider").unwrap_or("openai");
             ("model", format!("{provider}/{}", text("model")?).into())
         }
-        (["model_reasoning_effort"], Some(_)) => ("effort", value.clone()),
+        // Reading the file has respelled `model_reasoning_effort`.
+        (["effort"], Some(_)) => ("effort", value.clone()),
         (["approval_policy"], Some("untrusted" | "on-request")) => {
             ("approval_mode", "manual".into())
         }
