@@ -1,8 +1,8 @@
 //! Keeps a session's history in step with the store.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use kimbho_store::{Body, Lease, NewSession, Origin, Session, SessionId, Source};
+use kimbho_store::{Body, Context, Lease, NewSession, Origin, Session, SessionId, Source};
 use tokio::task::block_in_place;
 
 use super::hooks::Visit;
@@ -11,23 +11,21 @@ use crate::app::App;
 use crate::context::History;
 use crate::error::{Error, Result};
 use crate::protocol::Event;
+use crate::sync::lock;
 use crate::text::one_line;
 
 /// How many entries a front end gets when a session is opened. It can ask for earlier ones.
 const SHOWN_ENTRIES: usize = 100;
 const TITLE_CHARACTERS: usize = 80;
 
+static TAKEN: Mutex<Vec<SessionId>> = Mutex::new(Vec::new());
+
 /// Keeps this process's other agents out of a session, as a lease does those of other processes.
 struct Seat(SessionId);
 
 impl Seat {
-    fn taken() -> MutexGuard<'static, Vec<SessionId>> {
-        static TAKEN: Mutex<Vec<SessionId>> = Mutex::new(Vec::new());
-        TAKEN.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn take(session: SessionId) -> Result<Arc<Self>> {
-        let mut taken = Self::taken();
+        let mut taken = lock(&TAKEN);
         if taken.contains(&session) {
             let id = session.short();
             return Err(Error::new(format!(
@@ -42,7 +40,7 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        Self::taken().retain(|session| *session != self.0);
+        lock(&TAKEN).retain(|session| *session != self.0);
     }
 }
 
@@ -105,7 +103,7 @@ impl Journal {
             entries.reverse();
             let earlier = entries.first().is_some_and(|entry| entry.parent.is_some());
             self.link.emit(Event::Opened { entries, earlier });
-            self.history = History::new(store.context(session.head)?);
+            self.history = History::load(store, session.head)?;
             if self.session().is_some_and(|held| held.id != id) {
                 self.end_work();
             }
@@ -202,17 +200,18 @@ impl Drop for Journal {
     }
 }
 
-/// The start of the first thing that the user typed. It costs no request.
+/// The start of what the user typed, or else the name of what was attached. It costs no request.
 fn title(bodies: &[Body]) -> String {
-    let typed = bodies.iter().find_map(|body| match body {
+    // A prompt follows its attachments.
+    let words = bodies.iter().rev().find_map(|body| match body {
         Body::User(prompt) => Some(&prompt.text),
-        Body::Context(kimbho_store::Context {
-            source: Source::Shell(command),
+        Body::Context(Context {
+            source: Source::Shell(words) | Source::Attachment(words),
             ..
-        }) => Some(command),
+        }) => Some(words),
         _ => None,
     });
-    typed
-        .map(|text| one_line(text, TITLE_CHARACTERS))
+    words
+        .map(|words| one_line(words, TITLE_CHARACTERS))
         .unwrap_or_default()
 }

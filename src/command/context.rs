@@ -31,7 +31,7 @@ impl Commands {
             Err(_) if id.is_none() => None,
             Err(error) => return Err(error),
         };
-        let mut history = History::new(store.context(session.and_then(|session| session.head))?);
+        let mut history = History::load(store, session.and_then(|session| session.head))?;
         Standing::of(&history)
             .update(app)
             .0

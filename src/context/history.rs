@@ -57,14 +57,12 @@ impl History {
                 break;
             }
         }
-        Ok(Self::new(entries.into_iter().rev()))
-    }
-
-    /// Takes entries in stored order.
-    pub fn new(entries: impl IntoIterator<Item = Entry>) -> Self {
         let mut history = Self::default();
-        entries.into_iter().for_each(|entry| history.push(entry));
-        history
+        entries
+            .into_iter()
+            .rev()
+            .for_each(|entry| history.push(entry));
+        Ok(history)
     }
 
     /// Adds the entry that follows the head.

@@ -139,7 +139,7 @@ fn commands(app: &App) -> Vec<CommandSummary> {
 
 fn memories(app: &App) -> Result<Vec<CheckedMemory>> {
     let mut memories = memory::list(app)?;
-    memories.retain(|checked| !memory::is_superseded(&checked.memory));
+    memories.retain(|checked| !checked.memory.is_superseded());
     Ok(memories)
 }
 
