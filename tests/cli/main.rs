@@ -4,9 +4,11 @@
 pub mod support;
 
 mod agent;
+mod config;
 mod distribution;
 mod fuzz;
 mod hooks;
+mod instructions;
 mod layers;
 mod manual;
 mod mcp;
@@ -18,6 +20,7 @@ mod recall;
 mod safety;
 mod search;
 mod server;
+mod skills;
 mod store;
 mod tools;
 mod tui;

@@ -1,4 +1,4 @@
-//! The MCP client, `mcp serve`, skills and Markdown commands.
+//! The MCP client and `mcp serve`.
 
 mod client;
 mod commands;
@@ -6,7 +6,6 @@ mod faults;
 mod http;
 mod official;
 mod serve;
-mod skills;
 
 use std::path::PathBuf;
 

@@ -1,13 +1,7 @@
-//! Settings, trust, instructions and auto-memory.
+//! Auto-memory.
 
 mod agent;
 mod citations;
 mod commands;
-mod config;
-mod import;
-mod init;
-mod instructions;
-mod reference;
 mod secrets;
-mod trust;
 mod wording;

@@ -48,19 +48,15 @@ fn the_model_sees_descriptions_and_loads_bodies_and_files_on_demand() {
     let manual =
         "---\nname: manual\ndescription: HIDDEN\ndisable-model-invocation: true\n---\nBODY-manual";
     home.write(own.join("manual/SKILL.md"), manual);
-    let (results, run) = bench.calling(
-        &[],
-        &[
-            ("skill", json!({"name": "one"})),
-            ("skill", json!({"name": "four"})),
-            ("skill", json!({"name": "four", "file": "references/a.md"})),
-            (
-                "skill",
-                json!({"name": "four", "file": "../../config.toml"}),
-            ),
-            ("skill", json!({"name": "manual"})),
-        ],
-    );
+    let inputs = [
+        json!({"name": "one"}),
+        json!({"name": "four"}),
+        json!({"name": "four", "file": "references/a.md"}),
+        json!({"name": "four", "file": "../../config.toml"}),
+        json!({"name": "manual"}),
+    ];
+    let (run, results) = bench.attempt(&[], inputs.map(|input| Step::call("skill", input)));
+    let run = run.success();
     let wanted = [
         "BODY-one",
         "references/a.md.\n\nBODY-four",
@@ -84,7 +80,7 @@ fn the_model_sees_descriptions_and_loads_bodies_and_files_on_demand() {
 #[test]
 fn many_skills_keep_to_a_budget_and_a_new_one_leaves_a_sessions_prefix_alone() {
     let bench = Bench::default();
-    bench.calling(&[], &[]);
+    bench.turn(&[], []);
     assert!(!tool_names(&bench.mock.last_request()).contains(&"skill".into()));
     for number in 0..80 {
         let text = format!(
@@ -93,12 +89,15 @@ fn many_skills_keep_to_a_budget_and_a_new_one_leaves_a_sessions_prefix_alone() {
         );
         bench.write(format!(".kimbho/skills/s{number}/SKILL.md"), text);
     }
-    bench.calling(&[], &[]);
+    bench.turn(&[], []);
     let (bare, before) = (&bench.mock.requests()[0], bench.mock.last_request());
     assert!(before["tools"].to_string().len() < bare["tools"].to_string().len() + 9_000);
     assert_holds(&whole_text(&before), "s79: word");
     bench.add_skill(".kimbho/skills", "late", "BODY-late");
-    let (results, _) = bench.calling(&["--continue"], &[("skill", json!({"name": "late"}))]);
+    let results = bench.turn(
+        &["--continue"],
+        [Step::call("skill", json!({"name": "late"}))],
+    );
     assert_holds(&results[0], "BODY-late");
     assert_extends(&before, &bench.mock.last_request());
 }
@@ -136,7 +135,7 @@ fn sloppy_files_load_with_a_warning_and_links_out_of_the_project_do_not() {
     ];
     assert_eq!(json!(found), json!(wanted));
     assert_eq!(run.warnings().len(), 4, "{run:?}");
-    assert_eq!(bench.calling(&[], &[]).1.warnings().len(), 4);
+    assert_eq!(bench.attempt(&[], []).0.success().warnings().len(), 4);
 }
 
 #[test]

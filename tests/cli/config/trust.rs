@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use super::config::get;
+use super::layers::get;
 use crate::support::home::Home;
 
 const PROJECT: &str = r#"

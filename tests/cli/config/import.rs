@@ -84,13 +84,9 @@ fn claude_rules_keep_their_denies_last_and_lift_none_of_the_users() {
     let (report, written) = import(&home, "settings.json", &format!("\u{feff}{settings}"));
     assert_eq!(
         written,
-        "# Mine.\napproval_mode = 'manual'\n[permission.bash]\n'npm publish *' = 'deny'\n\"git *\" = \"allow\"\n\"git push *\" = \"deny\"\n\n[permission.read]\n\".env\" = \"deny\"\n"
+        "# Mine.\napproval_mode = 'manual'\nmodel = \"anthropic/opus\"\n[permission.bash]\n'npm publish *' = 'deny'\n\"git *\" = \"allow\"\n\"git push *\" = \"deny\"\n\n[permission.read]\n\".env\" = \"deny\"\n"
     );
-    for named in [
-        "Skill(review)",
-        "could lift",
-        r#""unsupported","key":"model""#,
-    ] {
+    for named in ["Skill(review)", "could lift"] {
         assert!(report.contains(named), "{named} in {report}");
     }
 }

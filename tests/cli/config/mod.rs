@@ -1,0 +1,6 @@
+//! Settings: their layers, trust, and those of other agents.
+
+mod import;
+mod layers;
+mod reference;
+mod trust;

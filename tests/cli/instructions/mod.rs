@@ -1,0 +1,4 @@
+//! Instruction files, and `kimbho init`.
+
+mod files;
+mod init;
