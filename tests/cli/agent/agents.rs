@@ -309,3 +309,15 @@ fn a_check_passes_the_gate() {
     home.run(&["run", "go"]).failure(1, "not verified");
     assert!(!home.project.join("checked").exists());
 }
+
+#[test]
+fn tools_that_an_agent_file_switches_off_are_not_offered() {
+    let (home, mock) = scripted([Step::text("a")]);
+    home.write(
+        ".kimbho/agents/a.md",
+        "---\ntools:\n  write: false\n  bash: true\n---\nLook.",
+    );
+    turn(&home, &["--agent", "a", "go"]);
+    let tools = tool_names(&mock.last_request());
+    assert!(tools.contains(&"bash".into()) && !tools.contains(&"write".into()));
+}

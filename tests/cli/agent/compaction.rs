@@ -3,7 +3,9 @@ use serde_json::{Value, json};
 use super::turn;
 use crate::support::bench::scripted;
 use crate::support::home::Home;
-use crate::support::mock::{Api, Mock, Step, messages, tool_names, tool_results, whole_text};
+use crate::support::mock::{
+    Api, Mock, Step, assert_extends, messages, tool_names, tool_results, whole_text,
+};
 use crate::support::output::of_kind;
 
 fn is_summary_request(request: &Value) -> bool {
@@ -163,7 +165,7 @@ fn a_history_far_beyond_the_window_is_summarised_in_one_request_that_fits() {
 fn instructions_that_fill_the_window_are_named_and_nothing_is_compacted() {
     let home = Home::default();
     let mock = talkative(&home, 8000);
-    home.write("AGENTS.md", "Keep every function short. ".repeat(1100));
+    home.write("AGENTS.md", "Keep every function short. ".repeat(972));
     home.run(&["run", "hi"])
         .failure(1, "instructions in AGENTS.md");
     assert!(mock.requests().is_empty());
@@ -226,4 +228,30 @@ fn context_shows_each_part_with_its_tokens() {
             .map(|row| row["tokens"].as_u64().unwrap())
             .sum::<u64>()
     );
+}
+
+#[test]
+fn a_refused_summary_ends_the_turn_that_needed_it() {
+    let full = Step::text("long answer").with_usage(190_000, 10);
+    let (home, mock) = scripted([full, Step::error(401, "key revoked")]);
+    turn(&home, &["one"]);
+    home.run(&["run", "--continue", "two"])
+        .failure(1, "the history is unchanged");
+    assert_eq!(mock.requests().len(), 2);
+    assert!(of_kind(&home.latest_entries(), "compaction").is_empty());
+}
+
+#[test]
+fn output_that_was_set_aside_is_still_quoted_to_the_summariser_and_stays_stored() {
+    let home = Home::default();
+    let (mock, _) = (talkative(&home, 40_000), import(&home, 20, 10_000));
+    let outputs = || of_kind(&home.latest_entries(), "tool_result");
+    let before = outputs();
+    turn(&home, &["--continue", "next"]);
+    let first = mock.last_request();
+    turn(&home, &["--continue", "again"]);
+    assert_extends(&first, &mock.last_request());
+    home.run(&["/compact"]).success();
+    assert!(whole_text(&mock.last_request()).contains("output-0."));
+    assert_eq!(outputs(), before);
 }

@@ -9,6 +9,9 @@ mod front_matter;
 mod headless;
 mod histories;
 mod kills;
+mod limits;
+#[cfg(target_os = "linux")]
+mod long_session;
 mod real_model;
 mod sessions;
 

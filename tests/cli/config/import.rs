@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
+use crate::support::bench::Bench;
 use crate::support::home::Home;
 use crate::support::mock::{Api, KEY, Mock, Step};
+use crate::support::steps::{read, write};
 
 /// Imports `content` and gives the report and the user's settings.
 fn import(home: &Home, name: &str, content: &str) -> (String, String) {
@@ -119,4 +121,41 @@ fn a_file_that_holds_no_settings_is_refused() {
         home.run(&["import", "config", "a.json", "--apply"])
             .failure(1, cause);
     }
+}
+
+#[test]
+fn claude_codes_deny_rules_hold_without_an_import_and_its_allow_rules_do_not() {
+    let bench = Bench::with_settings("permission.edit = 'allow'");
+    let rules = |rules| json!({ "permissions": rules }).to_string();
+    let denied = [
+        "Read(./private/**)",
+        "WebFetch(domain:docs.rs)",
+        "Skill(x)",
+        "Read()",
+    ];
+    bench.write(
+        ".claude/settings.json",
+        rules(json!({"deny": denied, "allow": ["Bash"]})),
+    );
+    bench.write(
+        bench.user.join(".claude/settings.json"),
+        rules(json!({"deny": ["Edit(*.lock)"]})),
+    );
+    bench.write("private/notes", "plum");
+    let steps = || [read("private/notes"), write("a.lock", "")];
+    let results = bench.turn(&[], steps());
+    assert!(
+        results.iter().all(|result| result.starts_with("Denied")),
+        "{results:?}"
+    );
+    let listed = bench.run(&["config", "get", "permission"]).success().stdout;
+    assert!(
+        listed.contains("http_fetch") && !listed.contains("bash"),
+        "{listed}"
+    );
+
+    bench.write(".kimbho/config.toml", "claude_rules = false");
+    assert!(bench.turn(&[], steps())[0].starts_with("Denied"));
+    assert!(bench.turn(&["--project-config"], steps())[0].contains("plum"));
+    assert!(bench.has("a.lock"));
 }

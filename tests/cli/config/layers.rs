@@ -228,3 +228,9 @@ fn the_schema_accepts_good_settings_and_refuses_bad_ones() {
     assert!(!accepts("approval_mode = 'always'"));
     assert!(!accepts("profiles.p.offline = 3"));
 }
+
+#[test]
+fn codexs_name_for_the_effort_is_understood() {
+    let flags = ["-c", "model_reasoning_effort=high"];
+    assert_eq!(get(&Home::default(), "effort", &flags, &[]).0, "high");
+}

@@ -85,7 +85,14 @@ fn a_combined_result_that_fails_is_repaired_or_reported() {
         let run = home.run(&EXECUTE);
         match repairs {
             true => assert!(run.success().stdout.contains("combined result is verified")),
-            false => drop(run.failure(1, "fails on the combined result")),
+            false => {
+                let summary = run.failure(1, "fails on the combined result").stdout;
+                assert!(
+                    summary.contains("2 of 3 tasks done")
+                        && summary.contains("(combined): blocked"),
+                    "{summary}"
+                );
+            }
         }
     }
 }

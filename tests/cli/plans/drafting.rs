@@ -152,3 +152,14 @@ fn a_quoted_slash_command_runs_and_a_stop_is_told_once() {
     let sessions = home.rows(&["session", "list"]);
     assert_eq!(sessions[0]["title"], "add f");
 }
+
+#[test]
+fn each_plan_of_a_session_is_named_after_its_own_goal() {
+    let plan = || Step::text(one_task(&[]).to_string());
+    let (home, _mock) = scripted([Step::text("Hello."), plan(), plan()]);
+    home.run(&["run", "hello"]).success();
+    for goal in ["first goal", "second goal"] {
+        assert_eq!(home.rows(&["--continue", "/plan", goal])[0]["title"], goal);
+        assert!(home.run(&["/tasks"]).success().stdout.contains(goal));
+    }
+}

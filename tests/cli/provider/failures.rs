@@ -397,3 +397,14 @@ fn a_proxy_that_is_not_running_is_blamed_in_place_of_the_server() {
         "{stderr}"
     );
 }
+
+#[test]
+fn a_wait_of_two_seconds_is_shown_and_followed_by_a_retry() {
+    let limit = Step::error(429, "slow down").with_header("retry-after", "2");
+    let (home, _mock) = with_notes(Api::Chat, [limit, Step::text("done")]);
+    let run = home.run(&["run", "go"]).success();
+    assert!(
+        run.stderr.contains("in 2.0 s") && run.stdout == "done\n",
+        "{run:?}"
+    );
+}

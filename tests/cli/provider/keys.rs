@@ -6,8 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use super::{preset, values, with_notes};
+use crate::support::bench::Bench;
 use crate::support::home::{Home, Run};
 use crate::support::mock::{Api, KEY, Mock, Step, tool_results};
+use crate::support::steps::bash;
 
 fn keyless(mock: &Mock) -> String {
     format!("model = \"mock/model\"\n{}", preset("mock", mock, "/v1"))
@@ -281,4 +283,35 @@ fn the_keyring_gets_the_key_through_stdin_and_the_file_does_not_hold_it() {
     home.run_with(&[("PATH", &path)], &["auth", "logout", "mock"])
         .success();
     assert!(!home.base.join("vault").exists());
+}
+
+#[test]
+fn a_services_key_is_needed_only_on_use_and_is_kept_from_commands() {
+    let bench =
+        Bench::with_settings("web_search.api_key = '{env:WEB}'\nsearch.api_key = '{env:CODE}'");
+    bench.run(&["session", "list"]).success();
+    let mut command = bench.command(&["run", "--auto", "go"]);
+    command.envs(["WEB", "CODE", "OTHER"].map(|name| (name, name)));
+    let (_, results) = bench.play(command, [bash("echo $WEB-$CODE-$OTHER")]);
+    assert_eq!(results[0].trim(), "--OTHER");
+}
+
+#[test]
+fn claude_codes_token_and_short_model_names_reach_a_gateway() {
+    let (home, mock) = (Home::default(), Mock::start(Api::Anthropic, []));
+    let reply = json!({"type": "message", "content": [], "stop_reason": "end_turn"});
+    mock.route("/v1/messages", super::answer(reply));
+    // The address is pasted with its endpoint.
+    let address = format!("providers.anthropic.base_url={}/messages", mock.base_url());
+    let words = ["run", "-m", "opus", "--config", &address, "go"];
+    home.run_with(&[("ANTHROPIC_AUTH_TOKEN", KEY)], &words)
+        .success();
+    let request = mock.received().remove(0);
+    assert_eq!(request.headers["authorization"], format!("Bearer {KEY}"));
+    assert!(
+        request.body["model"]
+            .as_str()
+            .unwrap()
+            .starts_with("claude-opus-")
+    );
 }

@@ -169,6 +169,11 @@ impl Mock {
         self.state.received.lock().unwrap().clone()
     }
 
+    /// Lets go of the requests so far, which in a long run would fill the memory.
+    pub fn forget(&self) {
+        self.state.received.lock().unwrap().clear();
+    }
+
     pub fn connections(&self) -> usize {
         self.state.connections.load(Ordering::SeqCst)
     }
