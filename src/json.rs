@@ -10,6 +10,9 @@ static ESCAPE: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r"(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})|\\.").ok()
 });
 
+/// A parser takes 128 levels, and an exported entry adds a few of its own.
+const MOST_INNER_DEPTH: usize = 100;
+
 /// Parses a JSON object. Invalid UTF-8 and lone surrogates become U+FFFD.
 pub fn parse(bytes: &[u8]) -> Option<Value> {
     let mended = || {
@@ -24,6 +27,23 @@ pub fn parse(bytes: &[u8]) -> Option<Value> {
         .ok()
         .or_else(mended)
         .filter(Value::is_object)
+}
+
+/// As [`parse`], for an object that is kept inside an entry, whose exported line must parse too.
+pub fn parse_inner(text: &str) -> Option<Value> {
+    parse(text.as_bytes()).filter(|value| depth(value) <= MOST_INNER_DEPTH)
+}
+
+fn depth(value: &Value) -> usize {
+    let fields = value
+        .as_object()
+        .into_iter()
+        .flat_map(|fields| fields.values());
+    fields
+        .chain(items(value))
+        .map(|inner| depth(inner) + 1)
+        .max()
+        .unwrap_or(0)
 }
 
 /// The text of a field; empty if it is absent or something else.

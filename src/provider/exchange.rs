@@ -48,12 +48,21 @@ pub(super) async fn attempt(
     let mut decoder = Decoder::new(options, progress);
 
     let status = response.status();
-    let mut start = Vec::new();
+    let (mut start, mut received) = (Vec::new(), 0);
     while status.is_success()
         && start.len() < TELLING_BYTES
         && let Some(chunk) = patience.wait(response.chunk()).await?
     {
-        start.extend_from_slice(&chunk);
+        received += chunk.len();
+        if received > REPLY_LIMIT {
+            return Err(Trouble::too_long("the reply", REPLY_LIMIT));
+        }
+        // A gateway keeps the line open with blanks, which tell nothing.
+        start.extend_from_slice(if start.is_empty() {
+            chunk.trim_ascii_start()
+        } else {
+            &chunk
+        });
     }
     if status.is_success() && is_stream(&response, &start) {
         read_events(start.into(), &mut response, patience, &mut decoder).await?;
@@ -153,7 +162,7 @@ fn is_stream(response: &Response, start: &[u8]) -> bool {
         .headers()
         .get(CONTENT_TYPE)
         .map_or(&[][..], |label| label.as_bytes());
-    match start.trim_ascii_start() {
+    match start {
         [b'<' | b'{' | b'[', ..] => false,
         [] | [b':', ..] => true,
         start => {

@@ -14,6 +14,9 @@ use crate::provider::preset::Quirk;
 use crate::provider::trouble::Trouble;
 use crate::provider::{Picture, Request};
 
+/// In dollars. A reported cost beyond it, or below zero, would spoil every total.
+const MOST_COST: f64 = 1e9;
+
 pub(super) fn body<'a>(
     options: &Options<'a>,
     request: &Request<'a>,
@@ -152,13 +155,16 @@ impl Events for Stream {
             draft.usage.cache_read_tokens =
                 count(&details["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"]));
             draft.usage.cache_write_tokens = count(&details["cache_write_tokens"]);
-            draft.cost = usage["cost"].as_f64().map(|cost| {
-                // With the user's own key behind a gateway, `cost` is only the gateway's fee.
-                let upstream = usage["cost_details"]["upstream_inference_cost"].as_f64();
-                cost + upstream
-                    .filter(|_| usage["is_byok"] == true)
-                    .unwrap_or_default()
-            });
+            draft.cost = usage["cost"]
+                .as_f64()
+                .map(|cost| {
+                    // With the user's own key behind a gateway, `cost` is only the gateway's fee.
+                    let upstream = usage["cost_details"]["upstream_inference_cost"].as_f64();
+                    cost + upstream
+                        .filter(|_| usage["is_byok"] == true)
+                        .unwrap_or_default()
+                })
+                .filter(|cost| (0.0..MOST_COST).contains(cost));
         }
         let choice = &event["choices"][0];
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
@@ -234,7 +240,7 @@ impl Stream {
             // Without ids, only a second name or a second object shows that another call begins.
             _ => {
                 call.name == name
-                    && !(is_whole(&call.arguments) && text(&function["arguments"]).starts_with('{'))
+                    && !(text(&function["arguments"]).starts_with('{') && is_whole(&call.arguments))
             }
         };
         let position = match candidate

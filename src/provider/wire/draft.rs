@@ -11,7 +11,7 @@ use kimbho_store::{Call, CallId, Reply, Stop, Usage};
 use serde_json::{Value, json};
 
 use super::Options;
-use crate::json::parse;
+use crate::json::parse_inner;
 use crate::provider::Progress;
 use crate::text::tokens;
 
@@ -206,8 +206,8 @@ fn input(arguments: String, may_be_cut: bool) -> Value {
     let parsed = match arguments.trim() {
         "" | "null" if !may_be_cut => return json!({}),
         text => match serde_json::from_str::<String>(text) {
-            Ok(encoded_twice) => parse(encoded_twice.as_bytes()),
-            Err(_) => parse(text.as_bytes()),
+            Ok(encoded_twice) => parse_inner(&encoded_twice),
+            Err(_) => parse_inner(text),
         },
     };
     parsed.unwrap_or(Value::String(arguments))

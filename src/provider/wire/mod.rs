@@ -24,7 +24,7 @@ use super::trouble::{Kind, Trouble};
 use super::{Progress, Provider, Request};
 use crate::config::provider::{Api, Effort};
 use crate::error::Result;
-use crate::json::{items, parse, text};
+use crate::json::{items, parse_inner, text};
 
 /// The most bytes in a reply, and so in one event. The longest real ones take under a megabyte.
 pub(super) const REPLY_LIMIT: usize = 16 << 20;
@@ -167,7 +167,7 @@ impl<'a> Decoder<'a> {
             // Keep-alives come in many forms.
             data if !data.starts_with('{') => {}
             data => {
-                let event = parse(data.as_bytes())
+                let event = parse_inner(data)
                     .ok_or_else(|| Trouble::passing("an event of the stream is not JSON"))?;
                 if !event["error"].is_null() || event["type"] == "error" {
                     return Err(Trouble::of_event(&event));
@@ -192,7 +192,7 @@ impl<'a> Decoder<'a> {
 
     /// Takes a body that was not streamed, and says whether it was a reply.
     pub fn whole(&mut self, body: &[u8]) -> Result<bool, Trouble> {
-        if let Some(event) = parse(body) {
+        if let Some(event) = parse_inner(&String::from_utf8_lossy(body)) {
             self.take(event)?;
         }
         Ok(self.is_finished())
