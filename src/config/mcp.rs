@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::provider::Secret;
 use super::variable::OPENING;
 use super::{Paths, Trust, private_file, read_json};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::json::{items, text};
 
 /// A project's servers in Claude Code's form, from its root.
@@ -73,6 +73,11 @@ pub fn shared_servers(
     // In the home folder it is the user's own.
     if root != paths.home && !trust.covers(SHARED_FILE, &json) {
         return Ok(Vec::new());
+    }
+    if !json["mcpServers"].is_object() && json.as_object().is_some_and(|keys| !keys.is_empty()) {
+        return Err(Error::new(format!(
+            "{SHARED_FILE} has no `mcpServers` object"
+        )));
     }
     let word = |value: &Value| match value {
         Value::String(text) => respell_variables(text),

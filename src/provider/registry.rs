@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use reqwest::Url;
 
 use super::catalogue::Catalogue;
-use super::http::Connection;
+use super::http::{Connection, web_address};
 use super::owner::{CUSTOM, Loose};
 use super::preset::{self, Preset, Quirk};
 use crate::app::App;
@@ -169,15 +169,12 @@ impl Provider {
             .written_address()
             .ok_or_else(|| Error::new(format!("the provider {id} has no address")).hint(hint()))?;
         let base = expand(written).explain(format_args!("cannot form the address of {id}"))?;
-        let mut url = Url::parse(base.trim())
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or_else(|| {
-                Error::new(format!(
-                    "the address of {id} is not an http or https address"
-                ))
-                .hint(hint())
-            })?;
+        let mut url = web_address(&base).ok_or_else(|| {
+            Error::new(format!(
+                "the address of {id} is not an http or https address"
+            ))
+            .hint(hint())
+        })?;
         let start = url.path().trim_end_matches('/');
         // People paste the address that a server's manual shows in full.
         let start = ["/chat/completions", "/responses", "/messages"]
