@@ -29,6 +29,7 @@ pub struct App {
 }
 
 impl App {
+    /// Loads the settings for `cwd`.
     pub fn new(paths: Paths, cwd: &Path, overrides: Overrides) -> Result<Self> {
         let cwd = cwd.canonicalize().on_file("work in", cwd)?;
         if !cwd.is_dir() {
@@ -58,6 +59,7 @@ impl App {
         })
     }
 
+    /// The settings in force.
     pub fn settings(&self) -> &Settings {
         &self.config.settings
     }
@@ -91,6 +93,7 @@ impl App {
         self.store.value.get()
     }
 
+    /// The project around the root, which is recorded on first use.
     pub fn project(&self) -> Result<ProjectId> {
         self.project
             .get_or_try(|| Ok(self.store()?.project(&self.root)?))

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+/// A value, or an error worded for the user.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure, worded for the user. Any library error converts into it with `?`.
@@ -26,6 +27,7 @@ pub enum Kind {
 }
 
 impl Error {
+    /// A failure of the work.
     pub fn new(message: impl Into<String>) -> Self {
         Self {
             kind: Kind::Failed,
@@ -34,6 +36,7 @@ impl Error {
         }
     }
 
+    /// A mistake on the command line.
     pub fn usage(message: impl Into<String>) -> Self {
         Self {
             kind: Kind::Usage,
@@ -41,6 +44,7 @@ impl Error {
         }
     }
 
+    /// Adds the way out.
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self {
             hint: Some(hint.into()),

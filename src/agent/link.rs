@@ -34,6 +34,7 @@ struct Waiting {
 }
 
 impl Link {
+    /// A line whose events go to `events`.
     pub fn new(events: mpsc::UnboundedSender<Event>) -> Self {
         Self {
             events,
@@ -46,10 +47,12 @@ impl Link {
         self.events.send(event).ok();
     }
 
+    /// The status as it was last sent.
     pub fn status(&self) -> Status {
         lock(&self.state).status.clone()
     }
 
+    /// Changes the status, and sends it if it differs.
     pub fn update(&self, change: impl FnOnce(&mut Status)) {
         let mut state = lock(&self.state);
         let before = state.status.clone();
@@ -66,6 +69,7 @@ impl Link {
         }
     }
 
+    /// Answers a request, if it still waits.
     pub fn answer(&self, id: RequestId, answer: Answer) {
         self.settle(|waiting| waiting.id == id, &answer);
     }
@@ -98,6 +102,7 @@ impl Link {
         lock(&self.state).steering.push(input);
     }
 
+    /// The prompts that were left for the next step.
     pub fn take_steering(&self) -> Vec<Input> {
         std::mem::take(&mut lock(&self.state).steering)
     }

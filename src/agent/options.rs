@@ -50,6 +50,7 @@ pub struct Parent {
     pub untrusted: bool,
 }
 
+/// Where a turn's model comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ModelChoice {
     /// The model that was once chosen for the session, else the agent's, else the settings' default.
@@ -59,6 +60,7 @@ pub enum ModelChoice {
     Chosen,
 }
 
+/// What `--tools` says of the tools on offer.
 #[derive(Clone, Debug, Default)]
 pub enum ToolChoice {
     #[default]

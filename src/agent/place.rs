@@ -15,6 +15,7 @@ pub struct Place {
 }
 
 impl Place {
+    /// The place of `app`, with the rules of its settings.
     pub fn new(app: Arc<App>) -> Result<Self> {
         Ok(Self {
             gate: Gate::new(&app)?,

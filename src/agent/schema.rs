@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::error::{Error, Result};
 
+/// A schema that is ready to check answers.
 pub struct Schema {
     pub source: Value,
     schemas: boon::Schemas,
@@ -11,6 +12,7 @@ pub struct Schema {
 }
 
 impl Schema {
+    /// Compiles `source`. A faulty one is wrong usage.
     pub fn new(source: Value) -> Result<Self> {
         const NAME: &str = "urn:kimbho:output-schema";
         let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());

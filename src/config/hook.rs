@@ -6,6 +6,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+/// The top-level keys about programs that run beside the agent.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct HookSettings {
@@ -29,6 +30,7 @@ pub struct HookGroup {
     pub hooks: Vec<HookEntry>,
 }
 
+/// One hook.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct HookEntry {
     /// Only `command` is supported.
@@ -77,6 +79,7 @@ impl Default for Programs {
     }
 }
 
+/// One language server or formatter.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ProgramEntry {
@@ -97,6 +100,7 @@ pub struct ProgramEntry {
     pub initialization: serde_json::Map<String, Value>,
 }
 
+/// The `[telemetry]` table.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct TelemetrySettings {

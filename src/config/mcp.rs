@@ -17,6 +17,7 @@ use crate::json::{items, text};
 /// A project's servers in Claude Code's form, from its root.
 pub const SHARED_FILE: &str = ".mcp.json";
 
+/// The top-level keys about servers and skills.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct McpSettings {

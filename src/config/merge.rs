@@ -28,12 +28,14 @@ pub fn overlay(base: &mut Table, over: Table) {
     }
 }
 
+/// The strongest layer that sets `key`.
 pub fn origin<'a>(layers: &'a [Layer], key: &[impl AsRef<str>]) -> Option<&'a Layer> {
     layers
         .iter()
         .rfind(|layer| key::get(&layer.table, key).is_some())
 }
 
+/// The settings that `layers` come to, with variables expanded.
 pub fn settings(layers: &[Layer]) -> Result<Settings> {
     let mut merged = tables(layers);
     for (name, value) in merged.iter_mut() {

@@ -17,6 +17,7 @@ const USUAL_NAMES: [&str; 8] = [
     "bash", "edit", EXTERNAL, "read", "recall", "remember", "search", "write",
 ];
 
+/// The top-level keys about what the agent may do.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct PermissionSettings {
@@ -60,6 +61,7 @@ pub enum Action {
 }
 
 impl Action {
+    /// As the settings spell it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Allow => "allow",

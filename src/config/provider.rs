@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The top-level keys about models.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ModelSettings {
@@ -40,6 +41,7 @@ pub struct ModelSettings {
     pub providers: IndexMap<String, ProviderSettings>,
 }
 
+/// One `[providers.NAME]` table.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ProviderSettings {
@@ -104,6 +106,7 @@ impl Facts {
     }
 }
 
+/// What tokens cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Prices {
     /// Dollars for a million input tokens.
@@ -116,6 +119,7 @@ pub struct Prices {
     pub cache_write: Option<f64>,
 }
 
+/// Prices for long requests.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Tier {
     /// The number of input tokens above which these prices apply.
@@ -138,6 +142,7 @@ pub enum Api {
     Echo,
 }
 
+/// How hard a model reasons, from the least to the most.
 #[derive(
     Clone,
     Copy,
@@ -187,6 +192,7 @@ macro_rules! display_as_written {
 
 display_as_written!(Api, Effort, Role);
 
+/// The model of one role.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Brain {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::provider::Secret;
 
+/// The `[search]` table.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SearchSettings {
@@ -32,6 +33,7 @@ impl Default for SearchSettings {
     }
 }
 
+/// What makes embeddings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EngineKind {

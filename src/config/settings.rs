@@ -47,6 +47,7 @@ pub struct Settings {
     pub compaction: CompactionSettings,
 }
 
+/// The `[compaction]` table.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CompactionSettings {
@@ -65,6 +66,7 @@ impl Default for CompactionSettings {
     }
 }
 
+/// How often failing checks go back to the model.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(inline)]
 pub struct RepairAttempts(pub u32);

@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::provider::Secret;
 
+/// The top-level keys about the web.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct WebSettings {
@@ -14,6 +15,7 @@ pub struct WebSettings {
     pub browser: Option<String>,
 }
 
+/// The `[web_search]` table.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct WebSearchSettings {
@@ -25,6 +27,7 @@ pub struct WebSearchSettings {
     pub api_key: Option<Secret>,
 }
 
+/// A kind of search service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SearchService {

@@ -27,6 +27,7 @@ fn tagged(source: Source, tag: &str, name: Option<&str>, text: &str) -> Context 
     }
 }
 
+/// The agent's own feedback to the model.
 pub fn reminder(text: &str) -> Body {
     Body::Context(tagged(Source::Reminder, "reminder", None, text))
 }
@@ -36,6 +37,7 @@ pub fn hook(event: &str, text: &str) -> Context {
     tagged(Source::Reminder, "hook", Some(event), text)
 }
 
+/// A text that came with a prompt.
 pub fn attachment(name: &str, text: &str) -> Body {
     Body::Context(tagged(
         Source::Attachment(name.to_owned()),
@@ -45,6 +47,7 @@ pub fn attachment(name: &str, text: &str) -> Body {
     ))
 }
 
+/// A command that the user ran.
 pub fn shell(command: &str, output: &str) -> Body {
     Body::Context(tagged(
         Source::Shell(command.to_owned()),
@@ -69,6 +72,7 @@ pub fn check(command: &str, failure: Option<&String>) -> Body {
     ))
 }
 
+/// The overview of the project.
 pub fn map(text: &str) -> Body {
     Body::Context(tagged(Source::Map, "project_map", None, text))
 }
@@ -117,6 +121,7 @@ pub struct Standing<'a> {
 }
 
 impl<'a> Standing<'a> {
+    /// Gathers it from what the model can still read.
     pub fn of(history: &'a History) -> Self {
         let mut standing = Self::default();
         for context in history.injected() {

@@ -21,6 +21,7 @@ use crate::error::Result;
 use crate::protocol::query::{Query, Reply};
 use crate::protocol::{Command, Event, Status};
 
+/// What the engine tells a front end, in order.
 pub type Events = mpsc::UnboundedReceiver<Event>;
 
 /// What a [`Handle`] sends.
@@ -79,6 +80,7 @@ pub fn start(
 }
 
 impl Handle {
+    /// Gives an order, whose outcome arrives as events.
     pub fn send(&self, command: Command) {
         self.messages.send(Message::Command(command)).ok();
     }
@@ -114,6 +116,7 @@ impl Handle {
         slash::aside(command, self.app(), Arc::clone(&self.link)).await
     }
 
+    /// The status as it was last sent.
     pub fn status(&self) -> Status {
         self.link.status()
     }
@@ -123,6 +126,7 @@ impl Handle {
         Arc::clone(&self.place.borrow().app)
     }
 
+    /// Asks something, without waiting for a running turn.
     pub async fn query(&self, query: Query) -> Result<Reply> {
         if let Some(queries) = &self.queries {
             let (reply, replied) = oneshot::channel();

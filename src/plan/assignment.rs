@@ -16,6 +16,7 @@ use crate::workspace::history::TASK_CALL;
 
 const TASKS: &str = "plan-task";
 
+/// The stages of a task, in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
@@ -114,6 +115,7 @@ impl Progress {
     }
 }
 
+/// A task with its progress.
 #[derive(Clone, Debug)]
 pub struct Assignment {
     plan: SessionId,
@@ -141,6 +143,7 @@ impl Assignment {
         }
     }
 
+    /// Under which its progress is stored.
     pub fn key(&self) -> String {
         format!("{}/{}", self.plan, self.fingerprint)
     }
@@ -159,6 +162,7 @@ impl Assignment {
         format!("plan-{}-{id}-{}", self.plan.short(), self.fingerprint)
     }
 
+    /// Who has it now.
     pub fn agent(&self) -> &str {
         self.progress
             .specialist
@@ -194,6 +198,7 @@ impl Assignment {
         }
     }
 
+    /// Stores its progress, and keeps the file contents that this needs.
     pub fn save(&self, store: &Store) -> Result<()> {
         let changes = self.progress.changes.iter().chain(&self.progress.landing);
         let states = changes.flat_map(|change| [change.before, change.after]);
@@ -202,6 +207,7 @@ impl Assignment {
         Ok(store.put_record(TASKS, &self.key(), &self.progress, &pins)?)
     }
 
+    /// As the board shows it.
     pub fn row(&self) -> TaskRow {
         let progress = &self.progress;
         let (state, note) = match (progress.stage, &progress.blockage) {

@@ -8,6 +8,7 @@ const RESULTS_BYTES: usize = 24_000;
 const LEAST_RESULT_BYTES: usize = 300;
 const GOAL_BYTES: usize = 4000;
 
+/// For the specialist that follows one whose checks kept failing.
 pub const TAKE_OVER: &str = "The repair attempts are spent, and the check still fails. You, test-debugger, now take over \
      the same task, with the files as they are. Find the cause afresh, and make the check pass.";
 

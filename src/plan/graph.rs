@@ -29,6 +29,7 @@ pub struct Graph {
     pub tasks: Vec<Task>,
 }
 
+/// One piece of a plan, for one agent.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Task {
     pub id: String,

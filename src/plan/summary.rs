@@ -26,6 +26,7 @@ pub enum Combined {
     Failed(String),
 }
 
+/// The answer that ends a run.
 pub fn text(app: &App, plan: &Saved, tasks: &[Assignment], combined: &Combined) -> String {
     let done = tasks.iter().filter(|task| task.is_done()).count();
     let id = plan.session.id.short();

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::{count, one_line};
 
+/// A plan with the state of each task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Board {
     /// The plan's session.
@@ -15,6 +16,7 @@ pub struct Board {
     pub tasks: Vec<TaskRow>,
 }
 
+/// One task of a [`Board`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaskRow {
     pub id: String,
@@ -32,6 +34,7 @@ pub struct TaskRow {
     pub note: String,
 }
 
+/// How far a task has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskState {
@@ -43,6 +46,7 @@ pub enum TaskState {
     Done,
 }
 
+/// How much of something is used, and its limit if it has one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Budget {
     pub used: u32,

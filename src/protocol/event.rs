@@ -9,6 +9,7 @@ use super::query::View;
 use super::{Board, Input, Mode, Request, RequestId, TaskRow};
 use crate::error::Error;
 
+/// One thing that has happened.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
@@ -103,6 +104,7 @@ pub struct Outcome {
     pub usage: Usage,
 }
 
+/// Why a turn ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {

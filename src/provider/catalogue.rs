@@ -89,6 +89,7 @@ pub struct Catalogue {
 struct Checked(AtomicBool);
 
 impl Catalogue {
+    /// The catalogue that the settings name.
     pub fn of(app: &App) -> Self {
         Self {
             folder: app.paths.cache.join("catalogue-1"),

@@ -21,6 +21,7 @@ pub enum Loose {
 }
 
 impl Loose {
+    /// Each of them.
     pub const ALL: [Self; 3] = [Self::Key, Self::Address, Self::Organisation];
 
     /// The provider that it belongs to, if it is set.

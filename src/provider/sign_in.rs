@@ -43,12 +43,14 @@ pub struct Callback {
 }
 
 impl Provider {
+    /// Whether a key can be had through the browser.
     pub fn has_sign_in(&self) -> bool {
         self.preset.accounts == Some(Accounts::OpenRouter)
     }
 }
 
 impl SignIn {
+    /// Listens for the browser, and makes the address to open.
     pub async fn start(provider: &Provider) -> Result<Self> {
         if !provider.has_sign_in() {
             return Err(
@@ -91,6 +93,7 @@ impl SignIn {
 }
 
 impl Callback {
+    /// Takes a free port.
     pub async fn listen() -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")
             .await

@@ -16,6 +16,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    /// From a line typed in the interface.
     pub fn of_line(line: &str) -> Self {
         Self {
             line: line.trim().to_owned(),
@@ -23,6 +24,7 @@ impl Arguments {
         }
     }
 
+    /// From words that a shell has split.
     pub fn of_words(words: Vec<String>) -> Self {
         Self {
             line: words.join(" "),
@@ -43,6 +45,7 @@ pub struct Script {
 }
 
 impl Skill {
+    /// Its text with `arguments` filled in.
     pub fn script(&self, app: &App, arguments: Arguments) -> Script {
         let (mut parts, mut rest, mut is_used) = (Vec::new(), self.body.as_str(), false);
         while let Some((before, command, after)) = placeholder(rest) {
