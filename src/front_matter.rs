@@ -21,7 +21,8 @@ pub fn read_within(file: &Path, within: Option<&Path>) -> Result<String> {
             "it leads to a secret, or to a file outside the project or folder",
         ));
     }
-    text::read_at_most(text::open_plain(&real)?, MOST_BYTES)
+    // To Markdown and YAML, a carriage return alone ends a line too.
+    Ok(text::read_at_most(text::open_plain(&real)?, MOST_BYTES)?.replace('\r', "\n"))
 }
 
 /// A Markdown file, split at its header. All scalars are strings, and keys are matched without

@@ -245,8 +245,15 @@ impl Roster {
 fn read_file(file: &Path, within: Option<&PathBuf>) -> Result<Definition> {
     let text = front_matter::read_within(file, within.map(PathBuf::as_path))?;
     let name = file.file_stem().unwrap_or_default().to_string_lossy();
+    let document = Document::parse(&text);
+    // Its limits would be taken for a part of the prompt.
+    if document.body.starts_with("---") && document.body == text.trim() {
+        return Err(Error::new(
+            "its front matter does not end with a `---` line",
+        ));
+    }
     Ok(Definition {
         file: Some(file.to_owned()),
-        ..Definition::read(Document::parse(&text), &name)?
+        ..Definition::read(document, &name)?
     })
 }

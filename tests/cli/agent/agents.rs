@@ -321,3 +321,13 @@ fn tools_that_an_agent_file_switches_off_are_not_offered() {
     let tools = tool_names(&mock.last_request());
     assert!(tools.contains(&"bash".into()) && !tools.contains(&"write".into()));
 }
+
+#[test]
+fn an_agents_limits_are_never_taken_for_its_prompt() {
+    let (home, mock) = scripted([Step::text("a")]);
+    home.write(".kimbho/agents/old.md", "---\rtools: read\r---\rLook.");
+    home.write(".kimbho/agents/open.md", "---\ntools: read\nLook.");
+    let run = home.run(&["run", "--agent", "old", "go"]).success();
+    assert_eq!(tool_names(&mock.last_request()), ["read"]);
+    assert!(run.stderr.contains("open.md is left out"), "{run:?}");
+}
