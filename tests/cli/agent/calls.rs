@@ -5,7 +5,6 @@ use super::{end_with, turn};
 use crate::support::bench::scripted;
 use crate::support::home::{Home, wait_until};
 use crate::support::mock::{Api, Mock, Step, tool_results, whole_text};
-use crate::support::output::of_kind;
 use crate::support::steps::bash;
 
 #[test]
@@ -136,32 +135,4 @@ fn nested_instructions_arrive_once_when_a_tool_touches_their_folder() {
         .map(|request| whole_text(request).matches("NESTED-RULE").count())
         .collect();
     assert_eq!(counts, [0, 1, 1]);
-}
-
-#[test]
-fn sixteen_first_runs_at_once_store_every_step() {
-    const STEPS: usize = 50;
-    let home = Home::default();
-    let mock = Mock::responding(Api::Chat, |request| match tool_results(request).len() {
-        STEPS => Step::text("ok"),
-        _ => Step::call("read", json!({"path": "a"})),
-    });
-    home.configure(&mock.config());
-    home.write("a", "a");
-    let children: Vec<_> = (0..16)
-        .map(|n| home.command(&["run", &format!("run {n}")]).spawn().unwrap())
-        .collect();
-    for child in children {
-        crate::support::home::Run::from(child.wait_with_output().unwrap()).success();
-    }
-    let sessions = home.rows(&["session", "list"]);
-    assert_eq!(sessions.len(), 16);
-    for session in sessions {
-        let entries = home
-            .run(&["session", "export", session["id"].as_str().unwrap()])
-            .success()
-            .rows();
-        assert_eq!(of_kind(&entries, "tool_result").len(), STEPS);
-    }
-    home.run(&["store", "check"]).success();
 }

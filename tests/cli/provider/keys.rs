@@ -290,7 +290,7 @@ fn a_services_key_is_needed_only_on_use_and_is_kept_from_commands() {
     let bench =
         Bench::with_settings("web_search.api_key = '{env:WEB}'\nsearch.api_key = '{env:CODE}'");
     bench.run(&["session", "list"]).success();
-    let mut command = bench.command(&["run", "--auto", "go"]);
+    let mut command = bench.command(&["run", "--yolo", "go"]);
     command.envs(["WEB", "CODE", "OTHER"].map(|name| (name, name)));
     let (_, results) = bench.play(command, [bash("echo $WEB-$CODE-$OTHER")]);
     assert_eq!(results[0].trim(), "--OTHER");
