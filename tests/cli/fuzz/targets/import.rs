@@ -40,7 +40,7 @@ fn check(store: &Store, sessions: &[Session]) {
         return;
     }
     for session in sessions {
-        let history = History::new(store.context(session.head).unwrap());
+        let history = History::load(store, session.head).unwrap();
         assert_paired(&messages(&history, &Pictures::default()));
     }
     let (exported, elsewhere) = (export(store, sessions), Scratch::new(""));
