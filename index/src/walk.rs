@@ -100,34 +100,16 @@ pub struct TooBroad(pub PathBuf);
 ///
 /// Refuses `/`, the user's `home` and any folder above it.
 pub fn walk(root: &Path, home: Option<&Path>) -> Result<Listing, TooBroad> {
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let real_root = real(root);
-    if real_root.parent().is_none() || home.is_some_and(|home| real(home).starts_with(&real_root)) {
-        return Err(TooBroad(root.to_owned()));
-    }
-    // Outside a repository nothing bounds the search for ignore files in the folders above.
-    let in_repository = real_root.ancestors().any(|up| up.join(".git").exists());
-    let (sender, found) = mpsc::channel();
-    WalkBuilder::new(root)
-        .hidden(false)
-        .ignore(false)
-        .parents(in_repository)
-        .require_git(in_repository)
-        .add_custom_ignore_filename(".kimbhoignore")
-        .filter_entry(|entry| !is_skipped_folder(entry))
-        .build_parallel()
-        .run(|| {
-            let sender = sender.clone();
-            Box::new(move |entry| {
-                if let Some(item) = entry.ok().and_then(|entry| classify(root, entry)) {
-                    // The receiver outlives the walk.
-                    let _ = sender.send(item);
-                }
-                WalkState::Continue
-            })
-        });
     let mut listing = Listing::default();
-    for item in found.try_iter() {
+    let found = gather(root, home, root, |entry| {
+        if is_folder(&entry) {
+            return Some(Found::Folder(entry.into_path()));
+        }
+        let path = indexable(root, &entry)?;
+        let stamp = Stamp::of(&entry.metadata().ok()?);
+        (stamp.size <= MAX_FILE_BYTES).then_some(Found::File(ProjectFile { path, stamp }))
+    })?;
+    for item in found {
         match item {
             Found::File(file) => listing.files.push(file),
             Found::Folder(folder) => listing.folders.push(folder),
@@ -139,40 +121,81 @@ pub fn walk(root: &Path, home: Option<&Path>) -> Result<Listing, TooBroad> {
     Ok(listing)
 }
 
+/// Like [`walk`], but quicker: only the paths, whatever the files' sizes, and only those under
+/// `within` or in the folders that lead to it.
+pub(crate) fn paths(
+    root: &Path,
+    home: Option<&Path>,
+    within: &Path,
+) -> Result<Vec<PathBuf>, TooBroad> {
+    let mut paths = gather(root, home, &root.join(within), |it| indexable(root, &it))?;
+    paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    Ok(paths)
+}
+
 enum Found {
     File(ProjectFile),
     Folder(PathBuf),
 }
 
-fn classify(root: &Path, entry: DirEntry) -> Option<Found> {
-    let kind = entry.file_type()?;
-    if kind.is_dir() {
-        return Some(Found::Folder(entry.into_path()));
+/// What `describe` makes of each entry that no rule excludes, in any order.
+fn gather<T: Send>(
+    root: &Path,
+    home: Option<&Path>,
+    within: &Path,
+    describe: impl Fn(DirEntry) -> Option<T> + Sync,
+) -> Result<Vec<T>, TooBroad> {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let real_root = real(root);
+    if real_root.parent().is_none() || home.is_some_and(|home| real(home).starts_with(&real_root)) {
+        return Err(TooBroad(root.to_owned()));
     }
-    let path = entry.path().strip_prefix(root).ok()?;
-    let name = entry.file_name().to_string_lossy();
-    if !kind.is_file()
-        || name == ".git"
-        || GENERATED_ENDINGS.iter().any(|end| name.ends_with(end))
-        || is_secret_path(path)
-    {
-        return None;
-    }
-    let stamp = Stamp::of(&entry.metadata().ok()?);
-    (stamp.size <= MAX_FILE_BYTES).then(|| {
-        let path = path.to_owned();
-        Found::File(ProjectFile { path, stamp })
-    })
+    // Outside a repository nothing bounds the search for ignore files in the folders above.
+    let in_repository = real_root.ancestors().any(|up| up.join(".git").exists());
+    let within = within.to_owned();
+    let is_entered = move |folder: &Path| {
+        (folder.starts_with(&within) || within.starts_with(folder)) && !is_skipped(folder)
+    };
+    let (sender, found) = mpsc::channel();
+    WalkBuilder::new(root)
+        .hidden(false)
+        .ignore(false)
+        .parents(in_repository)
+        .require_git(in_repository)
+        .add_custom_ignore_filename(".kimbhoignore")
+        .filter_entry(move |entry| !is_folder(entry) || is_entered(entry.path()))
+        .build_parallel()
+        .run(|| {
+            Box::new(|entry| {
+                if let Some(item) = entry.ok().and_then(&describe) {
+                    // The receiver outlives the walk.
+                    let _ = sender.send(item);
+                }
+                WalkState::Continue
+            })
+        });
+    Ok(found.try_iter().collect())
 }
 
-fn is_skipped_folder(entry: &DirEntry) -> bool {
-    let folder = entry.path();
+fn is_folder(entry: &DirEntry) -> bool {
     entry.file_type().is_some_and(|kind| kind.is_dir())
-        && (SKIPPED_FOLDERS
-            .iter()
-            .any(|name| entry.file_name() == *name)
-            || FOLDER_MARKERS.iter().any(|name| folder.join(name).exists())
-            || is_worktree(folder))
+}
+
+/// The path from `root` of a regular file whose name does not rule it out.
+fn indexable(root: &Path, entry: &DirEntry) -> Option<PathBuf> {
+    let path = entry.path().strip_prefix(root).ok()?;
+    let name = entry.file_name().to_string_lossy();
+    let is_left_out = !entry.file_type()?.is_file()
+        || name == ".git"
+        || GENERATED_ENDINGS.iter().any(|end| name.ends_with(end))
+        || is_secret_path(path);
+    (!is_left_out).then(|| path.to_owned())
+}
+
+fn is_skipped(folder: &Path) -> bool {
+    SKIPPED_FOLDERS.iter().any(|name| folder.ends_with(name))
+        || FOLDER_MARKERS.iter().any(|name| folder.join(name).exists())
+        || is_worktree(folder)
 }
 
 /// A submodule also has a `.git` file, but that one points into `modules/`.

@@ -100,7 +100,7 @@ impl Commands {
             path: place.path,
             limit: place.limit.get(),
         };
-        let answer = question.ask(app, &repo::open(app)?)?;
+        let answer = question.ask(app, |_| true)?;
         for row in answer.rows {
             out.row(&row.text, row.json)?;
         }

@@ -2,9 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use kimbho_index::repo::{
-    Found, ImportEdge, Package, Reference, Repository, Route, Scope, Symbol, Table,
-};
+use kimbho_index::repo::{Found, ImportEdge, Package, Reference, Route, Scope, Symbol, Table};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -51,17 +49,28 @@ pub struct Answer {
 }
 
 impl Question {
-    pub fn ask(&self, app: &App, repository: &Repository) -> Result<Answer> {
+    /// Answers from the files, by their paths from the root, that `is_shown` lets through.
+    pub fn ask(&self, app: &App, is_shown: impl FnMut(&Path) -> bool) -> Result<Answer> {
+        let unlisted = |path: &Path| {
+            Error::new(format!(
+                "{} is not among the project's files",
+                path.display()
+            ))
+            .hint("check the spelling, and that .gitignore or .kimbhoignore does not hide it")
+        };
         let within = match &self.path {
-            Some(path) => listed(app, repository, path).ok_or_else(|| {
-                Error::new(format!(
-                    "{} is not among the project's files",
-                    path.display()
-                ))
-                .hint("check the spelling, and that .gitignore or .kimbhoignore does not hide it")
-            })?,
+            Some(path) => from_root(app, path).ok_or_else(|| unlisted(path))?,
             None => PathBuf::new(),
         };
+        // An import may mean any file of the project.
+        let mut repository = match self.topic {
+            Topic::Imports | Topic::Importers => super::open(app, Path::new("")),
+            _ => super::open(app, &within),
+        }?;
+        repository.retain(is_shown);
+        if let Some(path) = self.path.as_ref().filter(|_| !repository.holds(&within)) {
+            return Err(unlisted(path));
+        }
         let scope = Scope {
             within: &within,
             limit: self.limit,
@@ -75,7 +84,9 @@ impl Question {
             Topic::References => answer(repository.references(name()?, scope), reference),
             Topic::Outline => answer(repository.outline(scope), |it| outlined(it, &within)),
             Topic::Imports => answer(repository.imports(scope), import),
-            Topic::Importers => match listed(app, repository, Path::new(name()?)) {
+            Topic::Importers => match from_root(app, Path::new(name()?))
+                .filter(|it| repository.holds(it))
+            {
                 Some(target) => answer(repository.importers(&target, scope), import),
                 None => {
                     let mut answer = answer(repository.importers_by_name(name()?, scope), import);
@@ -94,12 +105,10 @@ impl Question {
 }
 
 /// `path` from the root. Results give paths from the root, so those are understood too.
-fn listed(app: &App, repository: &Repository, path: &Path) -> Option<PathBuf> {
+fn from_root(app: &App, path: &Path) -> Option<PathBuf> {
     [&app.cwd, &app.root].into_iter().find_map(|base| {
         let real = base.join(path).canonicalize().ok()?;
-        let relative = real.strip_prefix(&app.root).ok()?;
-        let is_root = relative.as_os_str().is_empty();
-        (is_root || repository.holds(relative)).then(|| relative.to_owned())
+        Some(real.strip_prefix(&app.root).ok()?.to_owned())
     })
 }
 

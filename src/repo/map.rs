@@ -92,7 +92,7 @@ fn confident_hits(
 
 /// Saves what later maps tell of the project's depths. It parses only a bounded sample.
 pub fn survey(app: &App) -> Result<()> {
-    save_survey(app, &super::open(app)?)
+    save_survey(app, &super::open(app, Path::new(""))?)
 }
 
 pub(super) fn save_survey(app: &App, repository: &Repository) -> Result<()> {

@@ -3,7 +3,7 @@
 mod answer;
 mod map;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use kimbho_index::repo::Repository;
 
@@ -13,10 +13,10 @@ use crate::app::App;
 use crate::error::{Error, Result};
 use crate::text::count;
 
-/// Lists the project's files as they are now.
-pub fn open(app: &App) -> Result<Repository> {
+/// Lists the files under `within`, a path from the root, as they are now.
+fn open(app: &App, within: &Path) -> Result<Repository> {
     let cache = folder(app)?.join("files");
-    Repository::open(&app.root, Some(&app.paths.home), &cache).map_err(|error| {
+    Repository::open(&app.root, within, Some(&app.paths.home), &cache).map_err(|error| {
         Error::from(error).hint("start in a project's folder, or name it with --cwd")
     })
 }
@@ -37,7 +37,7 @@ impl std::fmt::Display for Refreshed {
 
 /// Parses every source file that has changed, so that no later question has to.
 pub fn refresh(app: &App) -> Result<Refreshed> {
-    let repository = open(app)?;
+    let repository = open(app, Path::new(""))?;
     let files = repository.refresh();
     map::save_survey(app, &repository)?;
     let parsed = repository.parsed();

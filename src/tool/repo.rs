@@ -94,9 +94,7 @@ impl Tool for RepoQuery {
             subject,
             vec![Effect::Read(app.root.clone())],
             move |grant| {
-                let mut repository = repo::open(&app)?;
-                repository.retain(|path| grant.may_show(&app.root.join(path)));
-                let found = question.ask(&app, &repository)?;
+                let found = question.ask(&app, |path| grant.may_show(&app.root.join(path)))?;
                 let mut text = String::new();
                 for row in &found.rows {
                     let room = MAX_BYTES.saturating_sub(text.len());

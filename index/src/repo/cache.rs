@@ -4,7 +4,6 @@
 //! written only costs another parse, so no failure here is reported.
 
 use std::fs;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -12,9 +11,10 @@ use rustc_hash::FxHashSet;
 
 use super::SourceFile;
 use super::facts::Facts;
+use crate::files;
 
 /// Changes whenever [`Facts`], or what a parse puts in them, does.
-const FORMAT: u8 = 2;
+const FORMAT: &str = "facts 3";
 /// Records of content that this checkout lacks may serve another branch for this long.
 const KEPT_UNUSED: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
@@ -25,7 +25,7 @@ pub(super) struct Cache {
 
 pub(super) fn key(file: &SourceFile) -> String {
     let mut hasher = blake3::Hasher::new();
-    hasher.update(&[FORMAT, file.language as u8]);
+    hasher.update(&[file.language as u8]);
     hasher.update(file.text.as_bytes());
     hasher.finalize().to_string()
 }
@@ -38,23 +38,15 @@ impl Cache {
     }
 
     pub fn get(&self, key: &str) -> Option<Facts> {
-        let bytes = fs::read(self.folder.join(key)).ok()?;
-        let (checksum, record) = bytes.split_first_chunk::<{ blake3::OUT_LEN }>()?;
-        let sound = Some(record).filter(|record| blake3::hash(record) == *checksum)?;
-        let (facts, _) = bincode::decode_from_slice(sound, bincode::config::standard()).ok()?;
+        let record = files::load(&self.folder.join(key), FORMAT).ok()??;
+        let (facts, _) = bincode::decode_from_slice(&record, bincode::config::standard()).ok()?;
         Some(facts)
     }
 
-    pub fn put(&self, key: &str, facts: &Facts) {
-        let write = || -> io::Result<()> {
-            let record = bincode::encode_to_vec(facts, bincode::config::standard())
-                .map_err(io::Error::other)?;
-            fs::create_dir_all(&self.folder)?;
-            let mut file = fs::File::create(self.folder.join(key))?;
-            file.write_all(blake3::hash(&record).as_bytes())?;
-            file.write_all(&record)
-        };
-        let _ = write();
+    pub fn put(&self, key: &str, facts: &Facts) -> Option<()> {
+        let record = bincode::encode_to_vec(facts, bincode::config::standard()).ok()?;
+        fs::create_dir_all(&self.folder).ok()?;
+        files::save(&self.folder.join(key), FORMAT, &record).ok()
     }
 
     pub fn prune(&self, present: &FxHashSet<&String>) {

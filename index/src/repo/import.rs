@@ -44,28 +44,25 @@ impl Repository {
         };
         // An import has to spell one of these, unless it is a relative one from within the folder.
         let mut names = vec![stem.to_owned()];
-        if by_folder || matches!(family, None | Some(Family::Java)) {
-            names.extend(
-                folder
-                    .file_name()
-                    .map(|it| it.to_string_lossy().into_owned()),
-            );
+        let folder_name = folder.file_name().map(|it| it.to_string_lossy());
+        if family == Some(Family::Java) {
+            names.extend(folder_name.map(|package| format!("{package}.*")));
+        } else if by_folder || family.is_none() {
+            names.extend(folder_name.map(String::from));
             names.extend(resolver.package_names(folder));
+        }
+        if family == Some(Family::Go) {
+            names.iter_mut().for_each(|name| name.push('"'));
         }
         let inner = if by_folder {
             folder
         } else {
             &folder.join(stem)
         };
-        self.scan(scope, |file| {
-            let own = file.language.family();
-            let spelled = |name: &String| match (own, family) {
-                (Family::Go, Some(_)) => file.text.contains(&format!("{name}\"")),
-                _ => file.text.contains(name),
-            };
-            let promising = family.is_none_or(|family| family == own)
-                && !file.path.starts_with(target)
-                && (file.path.starts_with(inner) || names.iter().any(spelled));
+        let may_import = |own| family.is_none_or(|family| family == own);
+        self.scan_families(scope, may_import, |file| {
+            let promising = !file.path.starts_with(target)
+                && (file.path.starts_with(inner) || names.iter().any(|it| file.text.contains(it)));
             if !promising {
                 return Vec::new();
             }

@@ -27,12 +27,12 @@ pub use self::central::CentralSymbol;
 use self::facts::Facts;
 pub use self::facts::SymbolKind;
 pub use self::import::ImportEdge;
-use self::language::Language;
+use self::language::{Family, Language};
 pub use self::package::Package;
 pub use self::route::Route;
 pub use self::schema::{Column, Table};
 pub use self::symbol::{Reference, Symbol};
-use crate::walk::{TooBroad, walk};
+use crate::walk::{self, TooBroad};
 
 /// How many files are looked at in parallel before a query checks whether it has enough.
 const BATCH_FILES: usize = 32;
@@ -99,10 +99,15 @@ struct SourceFile<'a> {
 }
 
 impl Repository {
-    /// Lists the files under `root`. `cache` is a folder for this project alone, made when needed.
-    pub fn open(root: &Path, home: Option<&Path>, cache: &Path) -> Result<Self, TooBroad> {
-        let listed = walk(root, home)?.files.into_iter();
-        let mut files: Vec<PathBuf> = listed.map(|file| file.path).collect();
+    /// Lists the files of `root` that lie under `within`, which is empty for all of them, or in the
+    /// folders above it. `cache` is a folder for this project alone, made when needed.
+    pub fn open(
+        root: &Path,
+        within: &Path,
+        home: Option<&Path>,
+        cache: &Path,
+    ) -> Result<Self, TooBroad> {
+        let mut files = walk::paths(root, home, within)?;
         files.sort_by_cached_key(|path| (is_secondary(path), path.iter().count()));
         Ok(Self {
             root: root.to_owned(),
@@ -117,9 +122,9 @@ impl Repository {
         self.files.iter().map(PathBuf::as_path)
     }
 
-    /// Whether `path` is a listed file, or a folder that holds one.
+    /// Whether `path` is the root, a listed file, or a folder that holds one.
     pub fn holds(&self, path: &Path) -> bool {
-        self.files_within(path).next().is_some()
+        path.as_os_str().is_empty() || self.files_within(path).next().is_some()
     }
 
     /// Leaves out the files that `keep` refuses.
@@ -180,7 +185,19 @@ impl Repository {
         scope: Scope,
         visit: impl Fn(&SourceFile) -> Vec<T> + Sync,
     ) -> Found<T> {
-        let paths: Vec<&Path> = self.files_within(scope.within).collect();
+        self.scan_families(scope, |_| true, visit)
+    }
+
+    /// Like [`Self::scan`], without reading the files of other families than the wanted ones.
+    fn scan_families<T: Send>(
+        &self,
+        scope: Scope,
+        is_wanted: impl Fn(Family) -> bool,
+        visit: impl Fn(&SourceFile) -> Vec<T> + Sync,
+    ) -> Found<T> {
+        let paths: Vec<&Path> = (self.files_within(scope.within))
+            .filter(|path| Language::of(path).is_some_and(|it| is_wanted(it.family())))
+            .collect();
         let mut items = Vec::new();
         for batch in paths.chunks(BATCH_FILES) {
             let files = batch.par_iter().filter_map(|path| self.source(path));

@@ -29,7 +29,8 @@ impl Repository {
     pub fn routes(&self, scope: Scope) -> Found<Route> {
         let mut next_packages = self.packages_within(Path::new(""));
         next_packages.retain(|package| package.dependencies.iter().any(|name| name == "next"));
-        self.scan(scope, |file| {
+        let has_routes = |family| !marks(family).is_empty();
+        self.scan_families(scope, has_routes, |file| {
             let mut packages = next_packages.iter();
             let uses_next = packages.any(|it| file.path.starts_with(folder_of(&it.manifest)));
             let endpoints = match next_js(file, uses_next) {
@@ -49,12 +50,17 @@ impl Repository {
     }
 }
 
-fn may_declare_routes(file: &SourceFile) -> bool {
-    let marks: &[&str] = match file.language.family() {
+/// A file that declares a route holds one of these.
+fn marks(family: Family) -> &'static [&'static str] {
+    match family {
         Family::Rust => &[".route", ".nest"],
         Family::Python | Family::Script => &["\"/", "'/", "`/", "\"*", "'*", "Router"],
         Family::Go | Family::Java | Family::C => &[],
-    };
+    }
+}
+
+fn may_declare_routes(file: &SourceFile) -> bool {
+    let marks = marks(file.language.family());
     marks.iter().any(|mark| file.text.contains(mark))
 }
 

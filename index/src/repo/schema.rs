@@ -6,6 +6,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Found, Repository, Scope};
+use crate::words::is_word_character;
 
 /// Words that open a part of a table other than a column.
 const CONSTRAINTS: &[&str] = &[
@@ -140,14 +141,16 @@ fn tokens(mut rest: &str) -> Vec<Token<'_>> {
         let through = |skip: usize, end: &str| {
             (rest[skip..].find(end)).map_or(rest.len(), |at| skip + at + end.len())
         };
-        let is_word = |c: char| c.is_alphanumeric() || c == '_';
         let (length, is_blank) = match first {
             '-' if rest.starts_with("--") => (through(2, "\n"), true),
             '/' if rest.starts_with("/*") => (through(2, "*/"), true),
             '$' if rest.starts_with("$$") => (through(2, "$$"), false),
             '\'' | '"' | '`' => (through(1, &rest[..1]), false),
             '[' => (through(1, "]"), false),
-            _ if is_word(first) => (rest.find(|c| !is_word(c)).unwrap_or(rest.len()), false),
+            _ if is_word_character(first) => (
+                rest.find(|c| !is_word_character(c)).unwrap_or(rest.len()),
+                false,
+            ),
             _ => (first.len_utf8(), first.is_whitespace()),
         };
         let (text, after) = rest.split_at(length);

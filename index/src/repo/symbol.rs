@@ -5,9 +5,12 @@
 
 use std::path::PathBuf;
 
+use rustc_hash::FxHashSet;
+
 use super::facts::{Definition, SymbolKind};
 use super::language::Family;
 use super::{Found, Repository, Scope, SourceFile};
+use crate::words::is_word_character;
 
 /// The most characters of a line that a result carries.
 const LINE_CHARACTERS: usize = 200;
@@ -86,7 +89,11 @@ impl Repository {
             let facts = self.facts(file);
             let mut references: Vec<Reference> = Vec::new();
             let (mut counted, mut line) = (0, 1);
-            for at in places.filter(|at| !facts.is_prose(*at)) {
+            let defining: FxHashSet<usize> = (facts.definitions.iter())
+                .filter(|it| it.kind != SymbolKind::Implementation)
+                .map(|it| it.name.start)
+                .collect();
+            for at in places.filter(|at| !facts.is_prose(*at) && !defining.contains(at)) {
                 line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..at]).count();
                 counted = at;
                 if references.last().is_some_and(|last| last.line == line) {
@@ -94,12 +101,6 @@ impl Repository {
                 }
                 let begun = facts.definitions.partition_point(|it| it.whole.start <= at);
                 let mut around = facts.definitions[..begun].iter().rev();
-                if around
-                    .clone()
-                    .any(|it| it.name.start == at && it.kind != SymbolKind::Implementation)
-                {
-                    continue;
-                }
                 let inside = around.find(|it| it.whole.holds(at));
                 references.push(Reference {
                     path: file.path.to_owned(),
@@ -152,17 +153,13 @@ fn split_owner(name: &str) -> (Option<&str>, &str) {
     (owner.map(|owner| owner.trim_matches(['(', '*', ')'])), name)
 }
 
-fn is_name_character(character: char) -> bool {
-    character.is_alphanumeric() || character == '_'
-}
-
 /// The offsets at which `name` stands as a whole word.
 fn occurrences<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = usize> + 'a {
     let haystack = if name.is_empty() { "" } else { text };
     memchr::memmem::find_iter(haystack.as_bytes(), name).filter(move |at| {
         !name.is_empty()
-            && !text[..*at].ends_with(is_name_character)
-            && !text[at + name.len()..].starts_with(is_name_character)
+            && !text[..*at].ends_with(is_word_character)
+            && !text[at + name.len()..].starts_with(is_word_character)
     })
 }
 
@@ -186,7 +183,7 @@ fn line_at(text: &str, at: usize) -> String {
 fn may_define(family: Family, text: &str, at: usize, length: usize) -> bool {
     let before = around(text, at).0.trim();
     let after = text[at + length..].trim_start();
-    let keyword = before.rsplit(|c| !is_name_character(c)).next();
+    let keyword = before.rsplit(|c| !is_word_character(c)).next();
     let follows = |keywords: &[&str]| keyword.is_some_and(|word| keywords.contains(&word));
     let is_member = before.ends_with('.') || before.ends_with("->");
     match family {
@@ -202,7 +199,7 @@ fn may_define(family: Family, text: &str, at: usize, length: usize) -> bool {
             follows(&["def", "class", "type"]) || (!is_member && after.starts_with(['=', ':']))
         }
         Family::Go => {
-            let is_listed = |c: char| is_name_character(c) || matches!(c, ',' | ' ');
+            let is_listed = |c: char| is_word_character(c) || matches!(c, ',' | ' ');
             let is_grouped = before.ends_with(['(', '{', ';'])
                 && ["const", "interface", "type", "var"]
                     .iter()
@@ -214,7 +211,13 @@ fn may_define(family: Family, text: &str, at: usize, length: usize) -> bool {
                 || is_grouped
         }
         Family::Script => !is_member || after.starts_with('='),
-        Family::Java => !is_member && !follows(&["new", "return"]),
+        Family::Java => {
+            let in_comment = before.starts_with('*') && !before.contains("*/");
+            let is_declared = after.starts_with(['(', '=', ';', ',', '[', '{', '}', '/']);
+            let opens_type = ["class", "enum", "interface", "record"];
+            (opens_type.iter()).any(|it| text[..at].trim_end().ends_with(it))
+                || (is_declared && !in_comment && !is_member && !follows(&["new", "return"]))
+        }
         Family::C => !is_member && !before.ends_with(['=', '!']) && !follows(&["return"]),
     }
 }

@@ -137,6 +137,19 @@ fn resolves_go_java_and_c() {
 }
 
 #[test]
+fn a_java_class_is_imported_by_its_name_or_with_its_whole_package() {
+    let home = Home::with_files(&[
+        ("util/Kit.java", ""),
+        ("util/Other.java", ""),
+        ("ByName.java", "import util.Kit;"),
+        ("Neighbour.java", "import util.Other;"),
+        ("Whole.java", "import util.*;"),
+    ]);
+    let found = fields(&home, &["repo", "importers", "util/Kit.java"], &["path"]);
+    assert_eq!(found, ["ByName.java", "Whole.java"]);
+}
+
+#[test]
 fn finds_the_importers_of_a_dependency() {
     let home = Home::with_files(&[
         ("a.rs", "use serde::{Serialize, de};"),

@@ -251,3 +251,17 @@ fn hidden_files_and_unknown_paths_are_refused() {
     home.run(&["-w", home.user.to_str().unwrap(), "repo", "routes"])
         .failure(1, "never indexed");
 }
+
+#[test]
+fn java_files_that_only_use_a_type_are_not_parsed_for_its_definition() {
+    let home = Home::with_files(&[
+        ("Pool.java", "public class\n    Pool<T> extends Base {}"),
+        (
+            "User.java",
+            "import a.Pool;\n/**\n * {@link Pool}\n */\nclass User { Pool<X> p = new Pool(); }",
+        ),
+    ]);
+    let found = fields(&home, &["repo", "definitions", "Pool"], &["path"]);
+    assert_eq!(found, ["Pool.java"]);
+    assert_eq!(cache_files(&home, "repo").len(), 1);
+}

@@ -25,7 +25,13 @@ fn project(input: &[u8]) -> (Scratch, String) {
 /// Each symbol, import, route and table is found on a line that the file has.
 pub fn symbols(input: &[u8]) {
     let (scratch, text) = project(input);
-    let repository = Repository::open(&scratch.app.root, None, &scratch.app.paths.cache).unwrap();
+    let repository = Repository::open(
+        &scratch.app.root,
+        Path::new(""),
+        None,
+        &scratch.app.paths.cache,
+    )
+    .unwrap();
     let all = Scope {
         within: Path::new(""),
         limit: 1000,
