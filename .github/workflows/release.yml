@@ -42,7 +42,7 @@ jobs:
       - run: |
           mkdir release
           mv binaries/*.tar.gz release
-          packaging/npm/pack binaries release
+          packaging/npm/pack binaries release "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/latest/download/kimbho.tgz"
           gh release create "$GITHUB_REF_NAME" --draft --notes-file CHANGELOG.md release/*
         env:
           GH_TOKEN: ${{ github.token }}

@@ -16,6 +16,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 pub use args::Cli;
 use args::{Command, SlashCli};
+pub use distribution::usages;
 use launch::Launch;
 
 use crate::command::{Action, Slash};
