@@ -87,7 +87,8 @@ pub struct Flags {
     #[arg(long)]
     pub swarm: bool,
     /// Go on with this session, or pick one
-    #[arg(short, long, value_name = "ID", num_args = 0..=1, default_missing_value = "", conflicts_with = "latest", group = "session")]
+    #[arg(short, long, value_name = "ID", num_args = 0..=1, default_missing_value = "")]
+    #[arg(conflicts_with = "latest", group = "session")]
     pub resume: Option<String>,
     /// Go on with the project's latest session (also -c)
     #[arg(long = "continue", group = "session")]
@@ -111,7 +112,12 @@ pub struct Flags {
     #[arg(long, visible_alias = "full-auto")]
     pub auto: bool,
     /// No prompts and no sandbox; deny rules still hold
-    #[arg(long, aliases = ["dangerously-skip-permissions", "dangerously-bypass-approvals-and-sandbox"], conflicts_with = "sandbox")]
+    #[arg(
+        long,
+        conflicts_with = "sandbox",
+        alias = "dangerously-skip-permissions"
+    )]
+    #[arg(alias = "dangerously-bypass-approvals-and-sandbox")]
     pub yolo: bool,
     /// Sandbox every command, with no outside network
     #[arg(long)]
@@ -138,7 +144,8 @@ pub struct Flags {
     #[arg(long, alias = "json-schema", value_name = "FILE|JSON")]
     pub output_schema: Option<String>,
     /// Stop a turn after this many model calls
-    #[arg(long, visible_alias = "max-agent-steps", value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, visible_alias = "max-agent-steps", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     pub max_turns: Option<u32>,
     /// Send failing checks back for repair this many times
     #[arg(long, value_name = "N")]

@@ -138,13 +138,14 @@ impl Flags {
                 return Err(Error::usage("--resume needs a session's id here")
                     .hint("`kimbho resume --list` prints them"));
             }
-            Some(prefix) => app.store()?.find_session(prefix).map_err(|error| {
-                // Kimbho's own ids have no dashes.
-                match prefix.contains('-') {
-                    true => Error::from(error).hint("`kimbho resume-claude ID` and `resume-codex ID` take the ids of those agents"),
-                    false => error.into(),
-                }
-            })?,
+            // Kimbho's own ids have no dashes.
+            Some(id) if id.contains('-') => {
+                let hint = "`kimbho resume-claude ID` and `resume-codex ID` take those agents' ids";
+                app.store()?
+                    .find_session(id)
+                    .map_err(|error| Error::from(error).hint(hint))?
+            }
+            Some(prefix) => app.store()?.find_session(prefix)?,
             None if self.latest => app.latest_session()?,
             None => return Ok(None),
         };

@@ -96,7 +96,12 @@ fn menu(invocation: &Invocation, roster: &Roster) -> Next {
 fn list(invocation: &mut Invocation, roster: &Roster) -> Result<Next> {
     invocation.out.warn(&roster.warnings);
     for agent in &roster.agents {
-        let json = json!({"name": agent.name, "description": agent.description, "read_only": agent.read_only, "file": agent.file.as_ref().map(|file| file.to_string_lossy())});
+        let json = json!({
+            "name": agent.name,
+            "description": agent.description,
+            "read_only": agent.read_only,
+            "file": agent.file.as_ref().map(|file| file.to_string_lossy()),
+        });
         invocation.out.row(
             &format!("{:<16} {}", agent.name, one_line(&agent.description, 100)),
             json,
@@ -123,7 +128,14 @@ fn show(invocation: &mut Invocation, roster: &Roster, name: &str) -> Result<Next
         agent.model.as_deref().unwrap_or("the session's"),
         agent.prompt
     );
-    let json = json!({"name": agent.name, "description": agent.description, "prompt": agent.prompt, "tools": agent.tools, "model": agent.model, "read_only": agent.read_only});
+    let json = json!({
+        "name": agent.name,
+        "description": agent.description,
+        "prompt": agent.prompt,
+        "tools": agent.tools,
+        "model": agent.model,
+        "read_only": agent.read_only,
+    });
     invocation
         .out
         .row(text.trim_end(), json)

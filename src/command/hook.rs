@@ -65,7 +65,13 @@ fn programs(invocation: &mut Invocation, kind: Kind) -> Result<()> {
         };
         let state = path.as_deref().or(problem.as_deref()).unwrap_or_default();
         let text = format!("{key}  {name}  ({})  {state}", extensions.join(" "));
-        let row = json!({"kind": key, "name": name, "extensions": extensions, "path": path, "problem": problem});
+        let row = json!({
+            "kind": key,
+            "name": name,
+            "extensions": extensions,
+            "path": path,
+            "problem": problem,
+        });
         invocation.out.row(&text, row)?;
     }
     Ok(())

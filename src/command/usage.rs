@@ -62,26 +62,28 @@ struct Line {
 impl Commands {
     pub fn run(self, invocation: &mut Invocation) -> Result<Next> {
         let Self::Usage(report) = self;
-        let (app, store) = (invocation.app, invocation.app.store()?);
+        let store = invocation.app.store()?;
         let open = invocation
             .session()
             .map(|id| store.session(id))
             .transpose()?;
-        if report.session.is_some() || report.by == Some(Grouping::Step) {
-            let session = match (report.session, open) {
-                (Some(prefix), _) => store.find_session(&prefix)?,
-                (None, Some(open)) => open,
-                (None, None) => app.latest_session()?,
-            };
-            let lines = steps(invocation, &session)?;
-            return table(invocation, Grouping::Step, "Step", &lines).map(|()| Next::Done);
-        }
+        let stepped = match (&report.session, report.by, open) {
+            (Some(prefix), ..) => store.find_session(prefix)?,
+            (None, Some(Grouping::Step), Some(open)) => open,
+            (None, Some(Grouping::Step), None) => invocation.app.latest_session()?,
+            (None, _, open) => return report.of_period(invocation, open).map(|()| Next::Done),
+        };
+        let lines = steps(invocation, &stepped)?;
+        table(invocation, Grouping::Step, "Step", &lines).map(|()| Next::Done)
+    }
+}
 
-        let zone = TimeZone::system();
-        let first_day = jiff::Timestamp::now()
-            .to_zoned_datetime(zone.clone())
-            .date()
-            .checked_sub(i64::from(report.days - 1).days())?;
+impl Report {
+    /// One table, or else the overview: the `open` session, each table and the total.
+    fn of_period(&self, invocation: &mut Invocation, open: Option<Session>) -> Result<()> {
+        let (store, zone) = (invocation.app.store()?, TimeZone::system());
+        let day_of = |time: Time| zone.to_datetime(time.timestamp()).date();
+        let first_day = day_of(Time::now()).checked_sub(i64::from(self.days - 1).days())?;
         let since = Time(
             first_day
                 .to_zoned_datetime(zone.clone())?
@@ -91,69 +93,59 @@ impl Commands {
         let (mut days, mut models, mut total) =
             (BTreeMap::new(), BTreeMap::new(), Usage::default());
         for row in store.usage(since)? {
-            let day = row.start.timestamp().to_zoned_datetime(zone.clone()).date();
-            let model = if row.model.is_empty() {
-                "(summaries)".into()
-            } else {
-                row.model
-            };
-            *days.entry(day.to_string()).or_default() += row.usage;
-            *models.entry(model).or_default() += row.usage;
+            let model = Some(row.model).filter(|model| !model.is_empty());
+            *days.entry(day_of(row.start).to_string()).or_default() += row.usage;
+            *models
+                .entry(model.unwrap_or("(summaries)".into()))
+                .or_default() += row.usage;
             total += row.usage;
         }
-        let most_sessions = if report.by.is_some() {
-            usize::MAX
-        } else {
-            OVERVIEW_SESSIONS
+        let mut sessions = match self.by {
+            None => store.sessions(None, OVERVIEW_SESSIONS, None)?,
+            Some(Grouping::Session) => store.sessions(None, usize::MAX, None)?,
+            Some(_) => Vec::new(),
         };
-        let sessions = store.sessions(None, most_sessions, None)?;
-        let sessions = sessions
-            .iter()
-            .filter(|session| session.updated >= since && session.usage != Usage::default());
+        sessions.retain(|session| session.updated >= since && session.usage != Usage::default());
 
-        if let Some(open) = open.filter(|_| report.by.is_none()) {
+        if let Some(open) = open.filter(|_| self.by.is_none()) {
             invocation
                 .out
                 .say(&format!("This session: {}\n", summary(&open.usage)))?;
         }
-        let by_name = |totals: BTreeMap<String, Usage>| {
-            totals
-                .into_iter()
-                .map(|(id, usage)| Line {
-                    label: id.clone(),
-                    id,
-                    usage,
-                })
-                .collect()
-        };
-        let tables: [(_, _, Vec<_>); 3] = [
-            (Grouping::Day, "Day", by_name(days)),
-            (Grouping::Model, "Model", by_name(models)),
+        for (grouping, heading, lines) in [
+            (Grouping::Day, "Day", named_lines(days)),
+            (Grouping::Model, "Model", named_lines(models)),
             (
                 Grouping::Session,
                 "Recent session",
-                sessions.map(session_line).collect(),
+                sessions.iter().map(session_line).collect(),
             ),
-        ];
-        for (grouping, heading, lines) in tables {
-            if report.by.is_none_or(|only| only == grouping) && !lines.is_empty() {
+        ] {
+            if self.by.is_none_or(|only| only == grouping) && !lines.is_empty() {
                 table(invocation, grouping, heading, &lines)?;
                 invocation.out.say("")?;
             }
         }
-        if report.by.is_none() {
+        if self.by.is_none() {
             let mut json = json!({ "kind": "total", "since": first_day.to_string() });
             add_figures(&mut json, &total);
-            invocation.out.row(
-                &format!("Since {first_day}, in all projects: {}", summary(&total)),
-                json,
-            )?;
+            let text = format!("Since {first_day}, in all projects: {}", summary(&total));
+            invocation.out.row(&text, json)?;
             if let Ok(model) = model::current(invocation) {
                 account::show_credits(invocation, &model.provider)?;
             }
         }
-        Ok(Next::Done)
+        Ok(())
     }
+}
+
+fn named_lines(totals: BTreeMap<String, Usage>) -> Vec<Line> {
+    let line = |(id, usage): (String, Usage)| Line {
+        label: id.clone(),
+        id,
+        usage,
+    };
+    totals.into_iter().map(line).collect()
 }
 
 fn session_line(session: &Session) -> Line {

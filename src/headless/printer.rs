@@ -226,7 +226,14 @@ impl Printer {
             Format::Text => writeln!(io::stdout(), "{}", inert(text.trim_end_matches('\n'))),
             Format::Json | Format::StreamJson => {
                 let error = end.cause().map(|error| error.message);
-                let mut line = json!({"type": "result", "session": session, "status": end.name(), "text": text, "usage": usage, "error": error});
+                let mut line = json!({
+                    "type": "result",
+                    "session": session,
+                    "status": end.name(),
+                    "text": text,
+                    "usage": usage,
+                    "error": error,
+                });
                 if let Some(Board { plan, title, tasks }) = &self.board {
                     (line["id"], line["title"]) = (json!(plan), json!(title));
                     line["tasks"] = json!(tasks);

@@ -229,8 +229,8 @@ impl Dialog {
         (self.title.clone(), self.subject.clone(), self.diff.clone())
     }
 
-    /// The dialog on about `height` rows. What does not fit is folded, and says so.
-    pub fn draw(&mut self, height: usize, look: &Look) -> Frame {
+    /// The field or the choices after a gap, and the cursor's place among those rows.
+    fn answers(&mut self, height: usize, look: &Look) -> (Vec<Row>, Option<(usize, usize)>) {
         let mut ending = vec![Row::default()];
         let mut cursor = None;
         if let Some(field) = &mut self.field {
@@ -271,6 +271,12 @@ impl Dialog {
             let moves = if count > room { &place } else { "move" };
             ending.extend(look.hints(&[("enter", "choose"), ("↑↓", moves), ("esc", "cancel")]));
         }
+        (ending, cursor)
+    }
+
+    /// The dialog on about `height` rows. What does not fit is folded, and says so.
+    pub fn draw(&mut self, height: usize, look: &Look) -> Frame {
+        let (ending, cursor) = self.answers(height, look);
         let mut body = look.wrap(spaces(2), vec![bold(abridged(self.subject.trim_end()))]);
         for file in diff::parse(&self.diff) {
             body.extend(file.rows(height, true, true, look));

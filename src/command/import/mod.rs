@@ -83,8 +83,12 @@ impl Commands {
 
 fn none_here(invocation: &Invocation, agent: Agent) -> Error {
     let home = agent.home(invocation.app);
-    Error::new(format!("{} has no session for this project in {}", agent.name(), home.display()))
-        .hint(format!("`kimbho import {0} --all` takes every project's, and `kimbho import {0} PATH` those at PATH", agent.word()))
+    let (name, word, home) = (agent.name(), agent.word(), home.display());
+    let hint = format!(
+        "`kimbho import {word} --all` takes every project's, and `kimbho import {word} PATH` \
+         those at PATH"
+    );
+    Error::new(format!("{name} has no session for this project in {home}")).hint(hint)
 }
 
 impl Sources {

@@ -93,10 +93,11 @@ impl Listing {
                 }),
             )?;
         }
-        match total {
-            0 => invocation.out.note("No model matches."),
-            _ => invocation.out.note(&format!("{} of {total}. Prices are for a million tokens in and out. `/select N` chooses one.", offers.len())),
-        }
+        let legend = "Prices are for a million tokens in and out. `/select N` chooses one.";
+        invocation.out.note(&match total {
+            0 => "No model matches.".to_owned(),
+            _ => format!("{} of {total}. {legend}", offers.len()),
+        });
         let names: Vec<_> = offers.iter().map(|offer| &offer.name).collect();
         edit::rewrite(&shown_file(invocation.app), |text| {
             *text = serde_json::to_string(&names)?;

@@ -54,7 +54,12 @@ impl Commands {
             Self::Model { .. } if invocation.in_interface => Listing::default().run(invocation),
             Self::Model { .. } => {
                 let model = model::current(invocation)?;
-                let json = json!({ "model": model.name, "provider": model.provider.id, "context": model.context, "max_output": model.max_output });
+                let json = json!({
+                    "model": model.name,
+                    "provider": model.provider.id,
+                    "context": model.context,
+                    "max_output": model.max_output,
+                });
                 invocation.out.row(
                     &format!("{}  {}", model.name, list::describe(model.facts)),
                     json,

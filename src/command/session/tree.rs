@@ -74,7 +74,15 @@ fn print(invocation: &mut Invocation, id: SessionId) -> Result<()> {
                     entry.id.short(),
                     one_line(text, TITLE_COLUMNS)
                 );
-                let row = json!({"kind": kind, "session": id, "entry": entry.id, "text": text, "time": entry.time, "depth": depth - 1, "current": is_current});
+                let row = json!({
+                    "kind": kind,
+                    "session": id,
+                    "entry": entry.id,
+                    "text": text,
+                    "time": entry.time,
+                    "depth": depth - 1,
+                    "current": is_current,
+                });
                 invocation.out.row(&line, row)?;
             }
         }

@@ -122,7 +122,14 @@ fn check(invocation: &mut Invocation) -> Result<()> {
         true => format!("The store is sound: {}.", contents(&report)),
         false => problems[..problems.len().min(MAX_SHOWN_PROBLEMS)].join("\n"),
     };
-    let row = json!({"sound": problems.is_empty(), "sessions": sessions, "entries": entries, "blobs": blobs, "memories": memories, "problems": problems});
+    let row = json!({
+        "sound": problems.is_empty(),
+        "sessions": sessions,
+        "entries": entries,
+        "blobs": blobs,
+        "memories": memories,
+        "problems": problems,
+    });
     invocation.out.row(&text, row)?;
     match problems.is_empty() {
         true => Ok(()),
@@ -155,7 +162,10 @@ fn collect(invocation: &mut Invocation, dry_run: bool, yes: bool) -> Result<()> 
     }
     if garbage.spared_blobs > 0 {
         let spared = count(garbage.spared_blobs, "blob");
-        invocation.out.note(&format!("A running kimbho may be about to use {spared} that nothing refers to yet; run this again once it has ended."));
+        invocation.out.note(&format!(
+            "A running kimbho may be about to use {spared} that nothing refers to yet; \
+             run this again once it has ended."
+        ));
     }
     let sessions: Vec<_> = garbage.sessions.iter().map(|session| session.id).collect();
     let text = format!(
@@ -163,7 +173,13 @@ fn collect(invocation: &mut Invocation, dry_run: bool, yes: bool) -> Result<()> 
         if dry_run { "Would remove" } else { "Removed" },
         amounts(&garbage)
     );
-    invocation.out.row(&text, json!({"removed": !dry_run, "sessions": sessions, "entries": garbage.entries, "blobs": garbage.blobs}))
+    let row = json!({
+        "removed": !dry_run,
+        "sessions": sessions,
+        "entries": garbage.entries,
+        "blobs": garbage.blobs,
+    });
+    invocation.out.row(&text, row)
 }
 
 fn amounts(garbage: &Garbage) -> String {

@@ -45,7 +45,12 @@ pub fn run(invocation: &mut Invocation) -> Result<()> {
             places.map(|(number, noun)| count(number, noun)).join(", ")
         ),
     };
-    let row = json!({"entries": redaction.entries, "blobs": redaction.blobs, "memories": redaction.memories, "others": redaction.others});
+    let row = json!({
+        "entries": redaction.entries,
+        "blobs": redaction.blobs,
+        "memories": redaction.memories,
+        "others": redaction.others,
+    });
     invocation.out.row(&text, row)?;
     for file in own_files_holding(&invocation.app.paths, &secret) {
         invocation.out.warn([format!(

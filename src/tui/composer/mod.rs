@@ -18,6 +18,8 @@ const FOLDED_LINES: usize = 5;
 const FOLDED_CHARACTERS: usize = 800;
 /// Text that comes back from the history or a draft is folded only if it is too long to edit.
 const LONGEST_RESTORED: usize = 10_000;
+/// This many pictures are kept after they are sent, for a prompt that returns or is recalled.
+const KEPT_PICTURES: usize = 10;
 
 /// What the text in the composer is.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,6 +67,8 @@ pub struct Composer {
     /// What each placeholder stands for. They outlive a deletion, which can be undone.
     pastes: Vec<(String, String)>,
     images: Vec<(String, Vec<u8>)>,
+    /// How many pictures have been attached, which numbers the next.
+    pictures: usize,
 }
 
 impl Composer {
@@ -108,7 +112,8 @@ impl Composer {
 
     /// Attaches a picture.
     pub fn attach(&mut self, image: Vec<u8>) {
-        let label = format!("[Image #{}]", self.images.len() + 1);
+        self.pictures += 1;
+        let label = format!("[Image #{}]", self.pictures);
         self.editor.insert_atom(&label);
         self.images.push((label, image));
     }
@@ -167,6 +172,8 @@ impl Composer {
         };
         self.editor = Editor::default();
         self.pastes.clear();
+        self.images
+            .drain(..self.images.len().saturating_sub(KEPT_PICTURES));
         self.vim = self.vim.take().map(|_| Vim::default());
         input
     }

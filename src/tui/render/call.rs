@@ -122,6 +122,18 @@ pub fn verdict(succeeded: bool, look: &Look) -> Piece {
     }
 }
 
+fn task_list(mark: Piece, todos: &[Todo], look: &Look) -> Vec<Row> {
+    let done = todos
+        .iter()
+        .filter(|todo| todo.status == Progress::Done)
+        .count();
+    let progress = look.muted(format!("{done} of {} done", todos.len()));
+    let list = checklist(todos, &look.at(look.width.saturating_sub(2)));
+    let mut rows = vec![look.fit(vec![mark, bold("Tasks "), progress])];
+    rows.extend(list.into_iter().map(|row| indent(spaces(2), row)));
+    rows
+}
+
 /// A finished call. `changes` is the unified diff of what it did to files.
 pub fn finished(
     call: &Call,
@@ -137,15 +149,7 @@ pub fn finished(
         look.theme.muted
     };
     if let Some(todos) = todos(call).filter(|_| !result.is_error) {
-        let done = todos
-            .iter()
-            .filter(|todo| todo.status == Progress::Done)
-            .count();
-        let progress = look.muted(format!("{done} of {} done", todos.len()));
-        let list = checklist(&todos, &look.at(look.width.saturating_sub(2)));
-        let mut rows = vec![look.fit(vec![mark, bold("Tasks "), progress])];
-        rows.extend(list.into_iter().map(|row| indent(spaces(2), row)));
-        return rows;
+        return task_list(mark, &todos, look);
     }
     let files = diff::parse(changes);
     let edits = matches!(call.tool.as_str(), "edit" | "write") && files.len() == 1;

@@ -187,3 +187,21 @@ fn no_keys_break_the_editor_at_any_size() {
         }
     }
 }
+
+#[test]
+fn only_the_latest_pictures_are_kept_after_they_are_sent() {
+    let mut bench = Bench::with("", 80, 24);
+    for number in 1..=30 {
+        bench.interface.attach(vec![number]);
+        bench.keys("\r");
+    }
+    match bench
+        .keys("[Image #1] [Image #30]")
+        .keys("\r")
+        .commands()
+        .pop()
+    {
+        Some(Command::Prompt(input)) => assert_eq!(input.images, [[30]]),
+        other => panic!("sent {other:?}"),
+    }
+}
