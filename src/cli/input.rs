@@ -1,6 +1,6 @@
 //! Puts a prompt together from the command line and from piped input.
 
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use super::console::remark;
@@ -39,13 +39,8 @@ pub async fn with_piped(typed: &str) -> Result<String> {
 }
 
 async fn piped() -> Result<String> {
-    let mut reading = tokio::task::spawn_blocking(|| {
-        let mut bytes = Vec::new();
-        std::io::stdin()
-            .take(MOST_PIPED_BYTES + 1)
-            .read_to_end(&mut bytes)
-            .map(|_| bytes)
-    });
+    let read = || crate::text::read_at_most(std::io::stdin(), MOST_PIPED_BYTES);
+    let mut reading = tokio::task::spawn_blocking(read);
     let read = match tokio::time::timeout(Duration::from_secs(2), &mut reading).await {
         Ok(read) => read,
         Err(_) => {
@@ -53,13 +48,7 @@ async fn piped() -> Result<String> {
             reading.await
         }
     };
-    let bytes = read?.explain("cannot read the piped input")?;
-    if bytes.len() as u64 > MOST_PIPED_BYTES {
-        return Err(Error::new(format!(
-            "the piped input is over {} MB",
-            MOST_PIPED_BYTES >> 20
-        ))
-        .hint("save it to a file and name that in the prompt"));
-    }
-    Ok(crate::text::decode(&bytes))
+    read?
+        .explain("cannot read the piped input")
+        .map_err(|error| error.hint("save it to a file and name that in the prompt"))
 }

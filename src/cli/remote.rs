@@ -282,16 +282,9 @@ fn read_order(file: &Path) -> Result<Order> {
     } else {
         Box::new(std::fs::File::open(file).on_file("read", file)?)
     };
-    let mut bytes = Vec::new();
-    source
-        .take(server::MOST_REQUEST_BYTES as u64 + 1)
-        .read_to_end(&mut bytes)
-        .on_file("read", file)?;
-    if bytes.len() > server::MOST_REQUEST_BYTES {
-        let most = server::MOST_REQUEST_BYTES >> 20;
-        return Err(Error::new(format!("the request is over {most} MB")));
-    }
-    let order: Order = serde_json::from_str(&crate::text::decode(&bytes)).on_file("use", file)?;
+    let most = server::MOST_REQUEST_BYTES as u64;
+    let text = crate::text::read_at_most(source, most).on_file("read", file)?;
+    let order: Order = serde_json::from_str(&text).on_file("use", file)?;
     match order.prompt {
         Some(_) => Ok(order),
         None => Err(Error::new(format!("{} has no prompt", file.display()))),

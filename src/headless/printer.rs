@@ -135,6 +135,9 @@ impl Printer {
                 let tool = meant.map_or(tool, |call| &call.tool);
                 format!("> {tool} {}", one_line(subject, 200))
             }
+            Event::Retry {
+                cause, wait_ms: 0, ..
+            } => format!("{cause}; retrying"),
             Event::Retry { cause, wait_ms, .. } => {
                 format!("{cause}; retrying in {:.1} s", *wait_ms as f64 / 1000.0)
             }

@@ -7,6 +7,7 @@ mod agent;
 mod config;
 mod distribution;
 mod fuzz;
+mod habits;
 mod hooks;
 mod instructions;
 mod layers;

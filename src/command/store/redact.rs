@@ -1,6 +1,6 @@
 //! `kimbho redact`: removes a secret from the store, and everything derived from it.
 
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use kimbho_store::Secret;
@@ -76,15 +76,9 @@ fn read_secret(invocation: &mut Invocation) -> Result<String> {
             secret: true,
         });
     }
-    let mut bytes = Vec::new();
-    std::io::stdin()
-        .take(MAX_SECRET_BYTES + 1)
-        .read_to_end(&mut bytes)
-        .explain("cannot read stdin")?;
-    if bytes.len() as u64 > MAX_SECRET_BYTES {
-        return Err(Error::new("stdin holds more than a megabyte").hint("give only the secret"));
-    }
-    Ok(text::decode(&bytes))
+    text::read_at_most(std::io::stdin(), MAX_SECRET_BYTES)
+        .explain("cannot read stdin")
+        .map_err(|error| error.hint("give only the secret"))
 }
 
 fn items(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -51,16 +51,7 @@ impl Interface {
                 cause,
                 attempt,
                 wait_ms,
-            } => {
-                if self.transcript.abandon() {
-                    self.transcript.warning(
-                        &format!("That reply broke off ({cause}), and starts again."),
-                        look,
-                    );
-                }
-                let wait = duration(wait_ms.try_into().unwrap_or(i64::MAX));
-                self.set_activity(Some(format!("Retry {attempt} after {wait}: {cause}")));
-            }
+            } => self.retry(&cause, attempt, wait_ms),
             Event::Activity(activity) => self.set_activity(Some(activity)),
             Event::CallStarted {
                 call,
@@ -115,6 +106,18 @@ impl Interface {
             Event::Warning(text) => self.transcript.warning(&text, look),
             Event::Failed(error) => self.fail(&error),
         }
+    }
+
+    fn retry(&mut self, cause: &str, attempt: u32, wait_ms: u64) {
+        if self.transcript.abandon() {
+            let warning = format!("That reply broke off ({cause}), and starts again.");
+            self.transcript.warning(&warning, &self.look);
+        }
+        let wait = match wait_ms.try_into().unwrap_or(i64::MAX) {
+            0 => String::new(),
+            wait => format!(" after {}", duration(wait)),
+        };
+        self.set_activity(Some(format!("Retry {attempt}{wait}: {cause}")));
     }
 
     fn take_status(&mut self, status: Status) {

@@ -86,7 +86,7 @@ fn piped_input_is_added_to_the_prompt() {
         "only piped"
     );
     home.run_with_input(&["run", "x"], vec![b'a'; 17 << 20])
-        .failure(1, "over 16 MB");
+        .failure(1, "larger than 16 MB");
 }
 
 #[test]

@@ -22,6 +22,9 @@ fn endless_input_is_refused() {
     for (line, status, limit) in cases {
         Run::of(bench.capped(line).stdin(File::open("/dev/zero").unwrap())).failure(status, limit);
     }
+    bench
+        .run_capped(&["run", "--output-schema", "/dev/zero", "go"])
+        .failure(2, "64 MB");
     assert!(bench.mock.requests().is_empty());
 }
 

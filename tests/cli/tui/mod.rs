@@ -3,7 +3,6 @@
 mod commands;
 mod conversation;
 mod editing;
-mod habits;
 mod limits;
 mod plans;
 mod rendering;
