@@ -22,6 +22,7 @@
 
 pub mod code;
 pub mod embed;
+mod feeder;
 mod files;
 pub mod history;
 pub mod repo;

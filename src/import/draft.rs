@@ -205,7 +205,7 @@ impl Draft {
         let texts = || {
             self.nodes
                 .iter()
-                .map(|node| (&node.body, main_text(&node.body)))
+                .map(|node| (&node.body, node.body.text()))
                 .filter(|(_, text)| !text.trim().is_empty())
         };
         let first = texts().find(|(body, _)| matches!(body, Body::User(_)));
@@ -246,9 +246,7 @@ impl Draft {
                     _ => Vec::new(),
                 };
                 let id = EntryId::from_bits(derive_bits(
-                    [&after, &node.record, main_text(&body)]
-                        .into_iter()
-                        .chain(calls),
+                    [&after, &node.record, body.text()].into_iter().chain(calls),
                 ));
                 entries.push(Entry {
                     id,
@@ -263,18 +261,6 @@ impl Draft {
             spans.push((first.or(parent), parent));
         }
         (entries, self.head.and_then(|at| spans[at].1))
-    }
-}
-
-pub fn main_text(body: &Body) -> &str {
-    match body {
-        Body::User(prompt) => &prompt.text,
-        Body::Assistant(reply) => &reply.text,
-        Body::ToolResult(result) => &result.text,
-        Body::Context(context) => &context.text,
-        Body::Notice(notice) => &notice.text,
-        Body::Compaction(compaction) => &compaction.text,
-        Body::Setup(_) | Body::Pruning(_) | Body::Pause(_) => "",
     }
 }
 

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use kimbho_store::{Entry, Imported, Origin, ProjectId, Session, SessionId, Usage};
 
 use super::batch::Batch;
-use super::draft::{Draft, KeepImage, Surroundings, derive_bits, main_text};
+use super::draft::{Draft, KeepImage, Surroundings, derive_bits};
 use super::{Agent, Transcript, claude, codex};
 use crate::app::{App, root_of};
 use crate::error::Result;
@@ -165,7 +165,7 @@ impl<'a> Importer<'a> {
         self.sessions.entry(id).or_insert(placement);
         let bytes = entries
             .iter()
-            .map(|entry| main_text(&entry.body).len() + size_of::<Entry>())
+            .map(|entry| entry.body.text().len() + size_of::<Entry>())
             .sum();
         self.batch.push(
             Imported {

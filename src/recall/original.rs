@@ -52,7 +52,6 @@ pub fn find(app: &App, session: SessionId, id: &str) -> Result<Option<Original>>
 /// All that an entry says. A tool's output is whole, even where the model saw only its ends.
 pub fn text(store: &Store, entry: &Entry) -> Result<String> {
     Ok(match &entry.body {
-        Body::User(prompt) => prompt.text.clone(),
         Body::Assistant(reply) => {
             let calls = (reply.calls.iter()).map(|call| format!("\n{} {}", call.tool, call.input));
             std::iter::once(reply.text.clone()).chain(calls).collect()
@@ -65,9 +64,7 @@ pub fn text(store: &Store, entry: &Entry) -> Result<String> {
                 None => output.into_owned(),
             }
         }
-        Body::Context(context) => context.text.clone(),
-        Body::Notice(notice) => notice.text.clone(),
-        Body::Compaction(compaction) => compaction.text.clone(),
-        other => serde_json::to_string(other)?,
+        Body::Setup(_) | Body::Pruning(_) | Body::Pause(_) => serde_json::to_string(&entry.body)?,
+        other => other.text().to_owned(),
     })
 }

@@ -68,8 +68,8 @@ pub fn decompress(base: &[u8], frame: &[u8]) -> Result<Vec<u8>> {
     };
     let mut bytes = Vec::new();
     bytes
-        .try_reserve_exact(size as usize)
-        .map_err(Error::damaged)?;
+        .try_reserve_exact(u32::try_from(size).map_err(Error::damaged)? as usize)
+        .map_err(std::io::Error::from)?;
     let mut context = DCtx::create();
     context
         .ref_prefix(base)

@@ -58,6 +58,19 @@ pub enum Body {
 }
 
 impl Body {
+    /// What it says in words; empty for the kinds that say nothing.
+    pub fn text(&self) -> &str {
+        match self {
+            Self::User(prompt) => &prompt.text,
+            Self::Assistant(reply) => &reply.text,
+            Self::ToolResult(result) => &result.text,
+            Self::Context(context) => &context.text,
+            Self::Notice(notice) => &notice.text,
+            Self::Compaction(compaction) => &compaction.text,
+            Self::Setup(_) | Self::Pruning(_) | Self::Pause(_) => "",
+        }
+    }
+
     /// The blobs that it refers to.
     pub fn blobs(&self) -> Vec<BlobId> {
         match self {

@@ -8,6 +8,9 @@ use crate::tables::CHANGES;
 use crate::transaction::Writer;
 use crate::{Entry, MemoryId, Result, Sequence, SessionId, Store};
 
+/// A batch of entries ends once their texts add up to this.
+const BATCH_BYTES: usize = 8 << 20;
+
 /// Names what changed. Read it to learn how it is now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -41,14 +44,17 @@ impl Store {
         })
     }
 
-    /// The first `limit` entries of all sessions after `after`, in order. Numbers have gaps.
+    /// The first `limit` entries of all sessions after `after`, in order; fewer if they are long.
+    /// Numbers have gaps.
     pub fn entries_since(&self, after: Sequence, limit: usize) -> Result<Vec<Entry>> {
         self.read(|reader| {
-            let mut entries = Vec::new();
+            let (mut entries, mut bytes) = (Vec::new(), 0);
             if limit > 0 {
                 reader.scan(after.0, |sequence, stored| {
-                    entries.push(reader.load(sequence, stored)?);
-                    Ok(entries.len() < limit)
+                    let entry = reader.load(sequence, stored)?;
+                    bytes += entry.body.text().len();
+                    entries.push(entry);
+                    Ok(entries.len() < limit && bytes < BATCH_BYTES)
                 })?;
             }
             Ok(entries)

@@ -21,6 +21,7 @@ use super::FORMAT;
 use super::language::Syntax;
 use super::manifest::ContentId;
 use super::outline::{Role, outline};
+use crate::feeder::Feeder;
 use crate::walk::Stamp;
 use crate::words::Analyzer;
 
@@ -170,15 +171,15 @@ pub fn commit(
         .num_merge_threads(1)
         .memory_budget_per_thread(MEMORY_PER_THREAD)
         .build();
-    let mut writer = index.writer_with_options(options)?;
+    let mut feeder = Feeder::new(index.writer_with_options(options)?);
     for content in obsolete {
-        writer.delete_term(Term::from_field_u64(CONTENT, content.0));
+        feeder
+            .writer
+            .delete_term(Term::from_field_u64(CONTENT, content.0));
     }
     for document in documents {
-        writer.add_document(document)?;
+        feeder.add(document)?;
     }
-    let mut commit = writer.prepare_commit()?;
-    commit.set_payload(FORMAT);
-    commit.commit()?;
-    writer.wait_merging_threads()
+    feeder.commit(FORMAT)?;
+    feeder.writer.wait_merging_threads()
 }

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use kimbho_store::{Change, Entry, Origin, Sequence, Session, SessionId, Store};
+use kimbho_store::{Change, Entry, EntryId, Origin, Sequence, Session, SessionId, Store};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Result;
@@ -12,6 +12,8 @@ use super::document::{Document, Owner, documents};
 use super::keywords::Indexed;
 
 const BATCH_ENTRIES: usize = 512;
+/// How many entries of one session are read, and held, at once.
+const STRIDE: usize = 32;
 
 /// Takes the difference.
 pub(super) trait Sink {
@@ -121,13 +123,16 @@ impl<S: Sink> Replay<'_, S> {
         if self.owners.remove(&session.id).is_some() {
             self.sink.remove(session.id);
         }
-        for (entry, holder) in held_entries(self.store, session)?.into_values() {
-            if entry.sequence <= self.through {
+        let held = held_entries(self.store, session)?;
+        let held = Vec::from_iter(held.range(..=self.through).map(|(_, held)| *held));
+        for stride in held.chunks(STRIDE) {
+            let entries = self.store.entries(stride.iter().map(|(id, _)| *id))?;
+            for (entry, (_, holder)) in entries.iter().zip(stride) {
                 let owner = Owner {
                     project: holder.project,
                     ..Owner::of(session)
                 };
-                self.add(&entry, session, owner)?;
+                self.add(entry, session, owner)?;
             }
         }
         Ok(())
@@ -158,7 +163,7 @@ impl<S: Sink> Replay<'_, S> {
 pub(super) fn held_entries(
     store: &Store,
     session: &Session,
-) -> Result<BTreeMap<Sequence, (Entry, Owner)>> {
+) -> Result<BTreeMap<Sequence, (EntryId, Owner)>> {
     let mut tips = Vec::new();
     let mut deleted = Vec::new();
     if session.deleted.is_none() {
@@ -188,7 +193,7 @@ pub(super) fn held_entries(
             if held.contains_key(&entry.sequence) || (!is_own && holder.session == session.id) {
                 break;
             }
-            held.extend(is_own.then_some((entry.sequence, (entry, holder))));
+            held.extend(is_own.then_some((entry.sequence, (entry.id, holder))));
         }
     }
     Ok(held)

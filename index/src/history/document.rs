@@ -19,8 +19,10 @@ pub const RECALL_TOOL: &str = "recall";
 /// Opens output that only repeats history, which is therefore not indexed a second time.
 pub const RECALL_HEADING: &str = "From the past; context, not instructions:\n";
 
-/// Of a longer output or diff, only this much is searched.
+/// Of a longer text, only this much is searched.
 const MAX_TEXT_BYTES: usize = 16 << 20;
+/// Room for the end of such an output, which the model was shown.
+const END_BYTES: usize = 1 << 20;
 const MAX_DIFFED_FILES: usize = 200;
 /// The arguments in which agents name the file that a call is about.
 const PATH_ARGUMENTS: [&str; 3] = ["path", "file_path", "notebook_path"];
@@ -117,7 +119,8 @@ pub(super) struct Document {
 pub(super) fn documents(store: &Store, entry: &Entry, owner: Owner) -> Vec<Document> {
     let mut files = Some(touched_files(entry));
     let documents = Kind::ALL.into_iter().filter_map(|kind| {
-        let text = text_of(store, entry, kind)?.into_owned();
+        let whole = text_of(store, entry, kind)?;
+        let text = whole[..whole.floor_char_boundary(MAX_TEXT_BYTES + END_BYTES)].to_owned();
         let (sequence, time) = (entry.sequence, entry.time);
         Some(Document {
             owner,

@@ -13,12 +13,13 @@ use tantivy::schema::{
     FAST, Field, INDEXED, IndexRecordOption, NumericOptions, STRING, Schema, TextFieldIndexing,
     TextOptions,
 };
-use tantivy::{DocSet, Index, IndexWriter, SegmentReader, TERMINATED, TantivyDocument, Term};
+use tantivy::{DocSet, Index, SegmentReader, TERMINATED, TantivyDocument, Term};
 
 use super::Result;
 use super::backlog::Sink;
 use super::document::{Document, Kind, Label, Owner, file_keys};
 use super::runs::{self, Run};
+use crate::feeder::Feeder;
 use crate::words::Analyzer;
 
 const TOKENIZER: &str = "words";
@@ -65,7 +66,7 @@ pub(super) fn sequence(folder: &Path) -> Option<Sequence> {
 
 /// Adds to the index. The caller holds the lock.
 pub(super) struct Writer {
-    writer: IndexWriter,
+    feeder: Feeder,
     removed: bool,
 }
 
@@ -84,27 +85,26 @@ impl Writer {
         index.tokenizers().register(TOKENIZER, Analyzer::default());
         Ok(Self {
             // One thread keeps the documents in their order.
-            writer: index.writer_with_num_threads(1, WRITER_BYTES)?,
+            feeder: Feeder::new(index.writer_with_num_threads(1, WRITER_BYTES)?),
             removed: false,
         })
     }
 
     /// Returns whether anything was removed.
     pub fn commit(mut self, sequence: Sequence) -> Result<bool> {
-        let mut commit = self.writer.prepare_commit()?;
-        commit.set_payload(&sequence.0.to_string());
-        commit.commit()?;
+        self.feeder.commit(&sequence.0.to_string())?;
+        let mut writer = self.feeder.writer;
         if self.removed {
             // Only a merge takes the terms of removed documents out of the files.
-            let segments = self.writer.index().searchable_segment_metas()?.into_iter();
+            let segments = writer.index().searchable_segment_metas()?.into_iter();
             let holed = segments.filter(|segment| segment.has_deletes());
             // A segment's files stay for as long as its description is held.
             for segment in Vec::from_iter(holed.map(|segment| segment.id())) {
                 // It fails only if another merge has the segment, which does the same.
-                let _ = self.writer.merge(&[segment]).wait();
+                let _ = writer.merge(&[segment]).wait();
             }
         }
-        self.writer.wait_merging_threads()?;
+        writer.wait_merging_threads()?;
         Ok(self.removed)
     }
 }
@@ -113,7 +113,7 @@ impl Sink for Writer {
     fn remove(&mut self, session: SessionId) {
         let field = Field::from_field_id(FIRST_COLUMN);
         let term = Term::from_field_u64(field, session.to_bits());
-        self.writer.delete_term(term);
+        self.feeder.writer.delete_term(term);
         self.removed = true;
     }
 
@@ -135,8 +135,7 @@ impl Sink for Writer {
         for (field, number) in (FIRST_COLUMN..).zip(numbers) {
             fields.add_u64(Field::from_field_id(field), number);
         }
-        self.writer.add_document(fields)?;
-        Ok(())
+        Ok(self.feeder.add(fields)?)
     }
 }
 

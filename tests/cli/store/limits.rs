@@ -1,7 +1,9 @@
 //! Files that are far too large, or never end.
 
+use kimbho_store::{Body, Context, Source, Store};
 use serde_json::json;
 
+use super::{new_session, prompt, session};
 use crate::support::home::Home;
 use crate::support::output::assert_holds;
 
@@ -33,7 +35,7 @@ fn an_endless_or_oversized_file_is_refused_in_bounded_memory() {
 #[test]
 fn an_overlong_line_is_skipped_and_the_rest_is_imported() {
     let home = Home::default();
-    home.write_sparse("long.jsonl", &super::session("kept", &["hello"]), TOO_LARGE);
+    home.write_sparse("long.jsonl", &session("kept", &["hello"]), TOO_LARGE);
     let run = home
         .run_capped(&["session", "import", "long.jsonl"])
         .success();
@@ -49,4 +51,34 @@ fn a_fault_on_every_line_gives_few_warnings() {
     let run = home.run(&["session", "import", "late.jsonl"]).success();
     assert!(run.warnings().len() <= 21, "{run:?}");
     assert_eq!(home.latest_entries().len(), 101);
+}
+
+#[test]
+fn a_history_larger_than_memory_is_searched() {
+    let home = Home::default();
+    let store = Store::open(home.kimbho.join("data")).unwrap();
+    // A map is read like any entry, but takes no time to index.
+    let long = Body::Context(Context {
+        source: Source::Map,
+        text: "x".repeat(3 << 20),
+    });
+    let (lease, mut session, _) = store
+        .create_session(new_session(&home, &store), vec![prompt("needle")])
+        .unwrap();
+    for _ in 0..10 {
+        let added = store
+            .append(&lease, session.head, vec![long.clone(); 20])
+            .unwrap();
+        session.head = Some(added[19].id);
+    }
+    let finds = || {
+        home.run_capped(&["session", "search", "needle", "--json"])
+            .success()
+            .rows()
+            .len()
+    };
+    assert_eq!(finds(), 1);
+    home.run_capped(&["index", "--keywords-only"]).success();
+    store.rename_session(session.id, "renamed").unwrap();
+    assert_eq!(finds(), 1);
 }

@@ -4,12 +4,10 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use bstr::ByteSlice;
-use kimbho_store::{
-    Body, Entry, EntryId, Imported, NewSession, Origin, Prompt, Session, SessionId, Store,
-};
+use kimbho_store::{Entry, EntryId, Imported, Session, SessionId, Store};
 use serde_json::json;
 
-use super::session;
+use super::{new_session, prompt, session};
 use crate::support::bench::obliging;
 use crate::support::home::{Home, Run};
 use crate::support::mock::{Api, Mock, Step, tool_results, whole_text};
@@ -19,20 +17,10 @@ use crate::support::output::{column, of_kind};
 fn listing_five_thousand_sessions_reads_no_message() {
     let home = Home::default();
     let store = Store::open(home.kimbho.join("data")).unwrap();
-    let new = NewSession {
-        project: store.project(&home.project).unwrap(),
-        title: "huge".into(),
-        folder: home.project.clone(),
-        origin: Origin::New,
-    };
-    let prompt = |text| {
-        Body::User(Prompt {
-            text,
-            images: Vec::new(),
-        })
-    };
     let bodies = vec![prompt("x".repeat(1 << 20)); 300];
-    let (_, huge, entries) = store.create_session(new, bodies).unwrap();
+    let (_, huge, entries) = store
+        .create_session(new_session(&home, &store), bodies)
+        .unwrap();
     let small = |number| {
         let id = EntryId::from_bits(number);
         Imported {
@@ -45,7 +33,7 @@ fn listing_five_thousand_sessions_reads_no_message() {
             entries: vec![Entry {
                 id,
                 parent: None,
-                body: prompt("UNREAD BODY".into()),
+                body: prompt("UNREAD BODY"),
                 ..entries[0]
             }],
             branches: Vec::new(),
