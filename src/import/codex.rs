@@ -269,7 +269,7 @@ impl Parser<'_, '_> {
             ("function_call", _) => {
                 let input = match take(&mut item, "arguments") {
                     Value::String(text) if text.trim().is_empty() => Value::Null,
-                    Value::String(text) => json::parse(text.as_bytes()).unwrap_or(text.into()),
+                    Value::String(text) => json::parse_inner(&text).unwrap_or(text.into()),
                     other => other,
                 };
                 self.call(&id, json::text(&item["name"]), input);

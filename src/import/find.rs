@@ -82,13 +82,10 @@ impl Agent {
 
     /// Where it keeps its files.
     pub fn home(self, app: &App) -> PathBuf {
-        let (variable, usual) = match self {
-            Self::Claude => ("CLAUDE_CONFIG_DIR", ".claude"),
-            Self::Codex => ("CODEX_HOME", ".codex"),
-        };
-        std::env::var_os(variable)
-            .filter(|value| !value.is_empty())
-            .map_or_else(|| app.paths.home.join(usual), PathBuf::from)
+        match self {
+            Self::Claude => app.paths.claude(),
+            Self::Codex => app.paths.codex(),
+        }
     }
 
     /// The folders of its home that hold transcripts.

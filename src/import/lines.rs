@@ -37,20 +37,8 @@ pub fn take(record: &mut Value, field: &str) -> Value {
 
 /// All that `source` holds, which is the file at `path`.
 pub fn read_whole(source: impl Read, path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    source
-        .take(MAX_WHOLE_BYTES + 1)
-        .read_to_end(&mut bytes)
-        .on_file("read", path)?;
-    if bytes.len() as u64 > MAX_WHOLE_BYTES {
-        return Err(Error::new(format!(
-            "{} is over {} MB",
-            path.display(),
-            MAX_WHOLE_BYTES >> 20
-        ))
-        .hint("a larger file must be JSON Lines in UTF-8"));
-    }
-    Ok(bytes)
+    let bytes = text::bytes_at_most(source, MAX_WHOLE_BYTES).on_file("read", path);
+    bytes.map_err(|error| error.hint("a larger file must be JSON Lines in UTF-8"))
 }
 
 /// One file, line by line, and what was wrong with its lines.

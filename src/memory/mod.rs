@@ -89,11 +89,6 @@ pub fn forget(app: &App, memories: &[Memory]) -> Result<()> {
     Ok(store.change_memories(&[], &ids)?)
 }
 
-/// Whether a correction has replaced `memory`.
-pub fn is_superseded(memory: &Memory) -> bool {
-    memory.is_superseded()
-}
-
 fn scopes(app: &App) -> Result<[Scope; 2]> {
     Ok([Scope::User, Scope::Project(app.project()?)])
 }

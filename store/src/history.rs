@@ -135,35 +135,9 @@ impl Store {
 
     /// The entries from the root to `head`.
     pub fn path(&self, head: impl Into<Option<EntryId>>) -> Result<Vec<Entry>> {
-        self.path_from(head.into(), |_| false)
-    }
-
-    /// The end of [`Self::path`] that a request is built from. It starts at the latest compaction's
-    /// `keep_from`, or at that compaction if it keeps nothing, or else at the root.
-    pub fn context(&self, head: impl Into<Option<EntryId>>) -> Result<Vec<Entry>> {
-        let mut first = None;
-        self.path_from(head.into(), |entry| {
-            if let (None, Body::Compaction(compaction)) = (first, &entry.body) {
-                first = Some(compaction.keep_from.unwrap_or(entry.id));
-            }
-            first == Some(entry.id)
-        })
-    }
-
-    fn path_from(
-        &self,
-        head: Option<EntryId>,
-        mut is_first: impl FnMut(&Entry) -> bool,
-    ) -> Result<Vec<Entry>> {
-        self.read(|reader| {
-            let mut entries = Vec::new();
-            reader.walk(head, |sequence, stored| {
-                entries.push(reader.load(sequence, stored)?);
-                Ok(!entries.last().is_some_and(&mut is_first))
-            })?;
-            entries.reverse();
-            Ok(entries)
-        })
+        let mut entries = self.ancestors(head).collect::<Result<Vec<_>>>()?;
+        entries.reverse();
+        Ok(entries)
     }
 
     /// The entries of the project's sessions that changed `path`, as [`crate::FileChange`] spells

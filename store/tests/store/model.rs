@@ -43,17 +43,6 @@ impl Model {
         members.into_iter().map(|(_, id)| id).collect()
     }
 
-    fn context(&self, head: Option<EntryId>) -> Vec<EntryId> {
-        let path = self.path(head);
-        let first = path.iter().rev().find_map(|id| match &self.entries[id].1 {
-            Body::Compaction(compaction) => Some(compaction.keep_from.unwrap_or(*id)),
-            _ => None,
-        });
-        path.into_iter()
-            .skip_while(|id| first.is_some_and(|first| first != *id))
-            .collect()
-    }
-
     fn set_head(&mut self, id: SessionId, head: Option<EntryId>, step: usize) {
         let session = self.sessions.get_mut(&id).unwrap();
         (session.head, session.used) = (head, step);
@@ -77,16 +66,6 @@ impl Model {
                 (&wanted.title, wanted.head, wanted.deleted)
             );
             assert_eq!(ids(store.path(found.head).unwrap()), self.path(wanted.head));
-            assert_eq!(
-                ids(store.context(found.head).unwrap()),
-                self.context(wanted.head)
-            );
-            assert!(
-                store
-                    .ancestors(found.head)
-                    .map(|entry| entry.unwrap().id)
-                    .eq(self.path(wanted.head).into_iter().rev())
-            );
             assert!(
                 store
                     .outline(*id)

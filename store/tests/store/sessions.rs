@@ -5,31 +5,16 @@ use kimbho_store::*;
 use crate::support::*;
 
 #[test]
-fn the_context_starts_where_the_latest_compaction_says() {
+fn short_and_long_entries_come_back_equal_in_a_fork_and_in_the_feed() {
     let (folder, store) = scratch();
-    let bodies = (0..40)
-        .map(|number| prompt(number.to_string().repeat(number * 600)))
-        .collect();
-    let (lease, session, mut entries) = store.create_session(new_session("long"), bodies).unwrap();
-    assert_eq!(store.context(session.head).unwrap(), entries);
-    let summary = Compaction {
-        keep_from: Some(entries[38].id),
-        ..Compaction::default()
-    };
-    entries.extend(
-        store
-            .append(
-                &lease,
-                session.head,
-                vec![Body::Compaction(summary), prompt("next")],
-            )
-            .unwrap(),
-    );
+    let bodies = (0..40).map(|number| prompt(number.to_string().repeat(number * 600)));
+    let (lease, session, entries) = store
+        .create_session(new_session("long"), bodies.collect())
+        .unwrap();
     drop((store, lease));
 
     let store = Store::open(folder.path()).unwrap();
     let fork = store.fork(session.id, None).unwrap();
-    assert_eq!(store.context(fork.head).unwrap(), entries[38..]);
     assert_eq!(store.path(fork.head).unwrap(), entries);
     assert_eq!(store.entries_since(Sequence(0), 100).unwrap(), entries);
     assert_eq!(store.sessions(Some(PROJECT), 1, None).unwrap(), [fork]);

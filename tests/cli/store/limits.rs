@@ -21,8 +21,8 @@ fn an_endless_or_oversized_file_is_refused_in_bounded_memory() {
     for (command, cause) in [
         ("session import /dev/zero", "longer than 256 MB"),
         ("import claude /dev/zero", "longer than 256 MB"),
-        ("session import wide.jsonl", "over 64 MB"),
-        ("import codex rollout-1.json", "over 64 MB"),
+        ("session import wide.jsonl", "larger than 64 MB"),
+        ("import codex rollout-1.json", "larger than 64 MB"),
         ("store restore /dev/zero", "not a file"),
         ("memory add fact --cite wide.jsonl", "at most 16 MB"),
     ] {
