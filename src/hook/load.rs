@@ -1,6 +1,6 @@
 //! Gathers hooks from kimbho's settings and Claude Code's, and picks those that match.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -82,10 +82,7 @@ impl Hooks {
 
     fn add_claude_files(&mut self, app: &App) {
         let is_off = |settings: &Value| settings["disableAllHooks"] == true;
-        let user_file = std::env::var_os("CLAUDE_CONFIG_DIR")
-            .filter(|folder| !folder.is_empty())
-            .map_or_else(|| app.paths.home.join(".claude"), PathBuf::from)
-            .join("settings.json");
+        let user_file = app.paths.claude().join("settings.json");
         let user = self.read(&user_file);
         if is_off(&user) {
             return;

@@ -18,9 +18,7 @@ use crate::provider::http;
 pub(super) fn address(server: &Server) -> Result<Url> {
     let written = (server.settings.url.as_deref())
         .ok_or_else(|| Error::usage(format!("the MCP server `{}` has no `url`", server.name)))?;
-    Url::parse(&expand(written)?)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
+    http::web_address(&expand(written)?)
         .ok_or_else(|| Error::new("its `url` is not an http or https address"))
 }
 

@@ -47,11 +47,9 @@ impl SignIn {
                 error.hint("if it takes a key, put that in `headers`")
             })
             .explain(format!("cannot sign in to `{}`", server.name))?;
-        let page = Url::parse(&state.get_authorization_url().await?)?;
         // The system would open a file or an application just as readily.
-        if !matches!(page.scheme(), "http" | "https") {
-            return Err(Error::new("the server's sign-in page is not a web address"));
-        }
+        let page = http::web_address(&state.get_authorization_url().await?)
+            .ok_or_else(|| Error::new("the server's sign-in page is not a web address"))?;
         Ok(Self {
             page,
             state,

@@ -72,11 +72,8 @@ impl Client {
         ca_file: Option<PathBuf>,
     ) -> Result<Self> {
         let located = |file: PathBuf| app.paths.resolve(file, &app.paths.config);
-        let url = Url::parse(url)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url =
-            url.ok_or_else(|| Error::usage("the server's address must begin with https://"))?;
+        let url = http::web_address(url)
+            .ok_or_else(|| Error::usage("the server's address must begin with https://"))?;
         let mut builder = http::client_builder(&url).redirect(Policy::none());
         match (url.scheme(), ca_file) {
             ("http", _) if !http::is_loopback(&url) => {

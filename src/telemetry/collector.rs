@@ -98,12 +98,10 @@ impl Endpoint {
 
 /// Checks a collector's address. The error does not quote it, since it may hold a password.
 pub fn parse_address(address: &str) -> Result<Url> {
-    let url = Url::parse(address.trim()).ok();
-    url.filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or_else(|| {
-            Error::usage("the collector's address must start with http:// or https://")
-                .hint("for example: kimbho telemetry enable --endpoint http://localhost:4318")
-        })
+    crate::provider::http::web_address(address).ok_or_else(|| {
+        Error::usage("the collector's address must start with http:// or https://")
+            .hint("for example: kimbho telemetry enable --endpoint http://localhost:4318")
+    })
 }
 
 fn variable(name: &str) -> Option<String> {
