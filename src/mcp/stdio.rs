@@ -7,12 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::RoleClient;
-use rmcp::model::{ClientJsonRpcMessage, CustomResult, ServerJsonRpcMessage, ServerResult};
+use rmcp::model::{
+    ClientJsonRpcMessage, CustomResult, JsonRpcMessage, ServerJsonRpcMessage, ServerResult,
+};
 use rmcp::transport::Transport;
 use serde_json::{Value, json};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
-use tokio::sync::{Mutex, mpsc, watch};
+use tokio::sync::{Mutex, Semaphore, mpsc, watch};
 use tokio::time::timeout;
 
 use super::complaints::Complaints;
@@ -27,6 +29,8 @@ use crate::text::one_line;
 
 /// After so many lines in a row that are not messages, it is taken for some other program.
 const MOST_STRAY_LINES: u32 = 10_000;
+/// How many of its own requests, such as pings, may wait for it to read their answers.
+const MOST_UNANSWERED: usize = 1_000;
 /// How long the rest of a process's end is awaited, once one part of it has come.
 const LINGER: Duration = Duration::from_millis(500);
 
@@ -95,19 +99,23 @@ pub(super) async fn open(
     };
     let (messages, inbox) = mpsc::channel(1);
     let (ending, ended) = watch::channel(None);
+    let room = Arc::new(Semaphore::new(MOST_UNANSWERED));
     let attendant = Attendant {
+        room: Arc::clone(&room),
         process,
         messages,
         ending,
     };
     tokio::spawn(attendant.attend(output, errors, complaints.clone()));
     let input = Arc::new(Mutex::new(input));
-    Connection::open(Pipes { input, inbox }, Line::Pipes(ended), complaints).await
+    Connection::open(Pipes { input, inbox, room }, Line::Pipes(ended), complaints).await
 }
 
 struct Pipes {
     input: Arc<Mutex<ChildStdin>>,
     inbox: mpsc::Receiver<ServerJsonRpcMessage>,
+    /// A request from the server takes a permit, and its answer gives that back.
+    room: Arc<Semaphore>,
 }
 
 impl Transport<RoleClient> for Pipes {
@@ -117,10 +125,17 @@ impl Transport<RoleClient> for Pipes {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let input = Arc::clone(&self.input);
+        let (input, room) = (Arc::clone(&self.input), Arc::clone(&self.room));
         async move {
             let line = serde_json::to_string(&message)? + "\n";
-            input.lock().await.write_all(line.as_bytes()).await
+            input.lock().await.write_all(line.as_bytes()).await?;
+            if matches!(
+                message,
+                JsonRpcMessage::Response(_) | JsonRpcMessage::Error(_)
+            ) {
+                room.add_permits(1);
+            }
+            Ok(())
         }
     }
 
@@ -135,6 +150,7 @@ impl Transport<RoleClient> for Pipes {
 }
 
 struct Attendant {
+    room: Arc<Semaphore>,
     process: Process,
     messages: mpsc::Sender<ServerJsonRpcMessage>,
     ending: watch::Sender<Option<String>>,
@@ -145,7 +161,7 @@ impl Attendant {
     async fn attend(mut self, output: ChildStdout, errors: ChildStderr, complaints: Complaints) {
         let last_words = tokio::spawn(intake::last_words(errors));
         let fault = {
-            let mut reading = std::pin::pin!(read(output, &self.messages, &complaints));
+            let mut reading = std::pin::pin!(read(output, &self.messages, &self.room, &complaints));
             tokio::select! {
                 fault = &mut reading => fault,
                 () = self.messages.closed() => None,
@@ -170,6 +186,7 @@ impl Attendant {
 async fn read(
     output: ChildStdout,
     messages: &mpsc::Sender<ServerJsonRpcMessage>,
+    room: &Semaphore,
     complaints: &Complaints,
 ) -> Option<String> {
     let (mut output, mut strays) = (BufReader::new(output), 0);
@@ -179,6 +196,11 @@ async fn read(
             Err(excess) => return Some(format!("it sent {excess}")),
         };
         if let Some(message) = message(&line) {
+            if matches!(message, JsonRpcMessage::Request(_)) && room.forget_permits(1) == 0 {
+                return Some(format!(
+                    "it sent more than {MOST_UNANSWERED} requests without reading their answers"
+                ));
+            }
             strays = 0;
             messages.send(message).await.ok()?;
             continue;

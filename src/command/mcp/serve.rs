@@ -10,10 +10,12 @@ use rmcp::model::{
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
+use tokio::io::{AsyncWriteExt, BufReader, DuplexStream, duplex, stdin, stdout};
 use tokio_util::sync::CancellationToken;
 
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::intake::{self, Excess};
 use crate::permission::{Gate, Verdict};
 use crate::text::one_line;
 use crate::tool::{CallContext, Nobody, Tool, recall, remember, repo, search};
@@ -27,11 +29,27 @@ pub async fn run(app: &Arc<App>) -> Result<()> {
         app: Arc::clone(app),
         gate: Gate::new(app)?,
     };
-    match offer.serve(rmcp::transport::stdio()).await {
-        Ok(service) => Ok(service.waiting().await.map(drop)?),
-        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-        Err(error) => Err(error.into()),
+    let (checked, input) = duplex(64 << 10);
+    let serving = async {
+        match offer.serve((input, stdout())).await {
+            Ok(service) => Ok(service.waiting().await.map(drop)?),
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    };
+    tokio::select! {
+        served = serving => served,
+        Err(excess) = pass_on_stdin(checked) => Err(Error::new(format!("the client sent {excess}"))),
     }
+}
+
+/// The library would parse a message however many values it holds.
+async fn pass_on_stdin(mut checked: DuplexStream) -> Result<(), Excess> {
+    let mut input = BufReader::new(stdin());
+    while let Some(line) = intake::line(&mut input).await?
+        && checked.write_all(&line).await.is_ok()
+    {}
+    Ok(())
 }
 
 struct Offer {

@@ -142,6 +142,12 @@ fn a_server_that_hangs_crashes_or_prints_garbage_costs_one_warning() {
             "500000 JSON values",
             "500000 JSON values",
         ),
+        (
+            on_call(r#"yes '{"jsonrpc":"2.0","id":1,"method":"ping"}'"#),
+            "",
+            "1000 requests",
+            "1000 requests",
+        ),
         (garbage, "", "fine", "Listening..."),
         (String::new(), "url = 'x'", "either", "`command` or a `url`"),
         (

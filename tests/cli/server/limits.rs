@@ -23,15 +23,15 @@ fn punctuation_inside_strings_counts_for_nothing() {
 }
 
 #[test]
-fn an_editors_message_past_a_limit_ends_the_connection() {
+fn a_message_past_a_limit_on_stdin_ends_the_connection() {
     let home = Home::default();
     home.write("dense", dense());
-    for (file, cause) in [("/dev/zero", "64 MB"), ("dense", "500000 JSON values")] {
-        let input = File::open(home.project.join(file)).unwrap();
-        Run::of(home.capped(&["acp"]).stdin(input)).failure(
-            1,
-            &format!("error: the editor sent a message of more than {cause}"),
-        );
+    for (command, sender) in [(&["acp"][..], "editor"), (&["mcp", "serve"], "client")] {
+        for (file, limit) in [("/dev/zero", "64 MB"), ("dense", "500000 JSON values")] {
+            let input = File::open(home.project.join(file)).unwrap();
+            let cause = format!("error: the {sender} sent a message of more than {limit}");
+            Run::of(home.capped(command).stdin(input)).failure(1, &cause);
+        }
     }
 }
 
