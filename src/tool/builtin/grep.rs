@@ -158,9 +158,11 @@ impl io::Read for Bounded<'_> {
             return Ok(0);
         }
         if self.line > LONGEST_LINE {
-            return Err(io::Error::other(
-                "not searched past a line that is too long",
-            ));
+            let cause = format!(
+                "not searched past a line of over {} MiB",
+                LONGEST_LINE >> 20
+            );
+            return Err(io::Error::other(cause));
         }
         let read = self.source.read(buffer)?;
         self.line = if buffer[..read].contains(&b'\n') {

@@ -5,15 +5,16 @@
 //! make a file look created or deleted.
 
 use std::collections::{BTreeMap, HashSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use ignore::IncrementalIgnore;
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{CWD, Dir, Mode, OFlags};
 
 use super::copies::{Content, Copies, object_sizes};
 use super::index::Index;
@@ -37,8 +38,8 @@ const WATCHED_NAMES: usize = 1000;
 /// A watch misses some writes, such as those from another machine, which could then pass for a
 /// command's. So it stands in for the look before a command only this soon after a whole look.
 const WATCH_TRUSTED: Duration = Duration::from_secs(2);
-/// Version control's own state, which is no part of the files.
-const UNSEEN: [&str; 4] = [".git", ".hg", ".jj", ".svn"];
+/// These are no part of the files: the folder, its parent, and version control's own state.
+const UNSEEN: [&str; 6] = [".", "..", ".git", ".hg", ".jj", ".svn"];
 
 /// One name in a folder.
 #[derive(Clone)]
@@ -177,7 +178,7 @@ impl Tree {
         self.copy(&mut differences)?;
         differences.retain(|difference| match (&difference.before, &difference.after) {
             (Some(before), Some(after)) if before.content == Content::Unrecorded => {
-                before.stamp != after.stamp
+                before.stamp != after.stamp || after.content != Content::Unrecorded
             }
             (Some(before), Some(after)) => {
                 (&before.content, before.stamp.mode) != (&after.content, after.stamp.mode)
@@ -210,10 +211,12 @@ impl Tree {
     fn read_folder(&self, path: &Path) -> io::Result<Names> {
         let (opened, stamp) = self.open(path)?;
         let mut names = Vec::new();
-        for entry in self.root.join(path).read_dir()?.take(MAX_NAMES + 1) {
-            let name = entry?.file_name();
+        for entry in Dir::read_from(&opened)?.take(MAX_NAMES + UNSEEN.len() + 1) {
+            let name = OsStr::from_bytes(entry?.file_name().to_bytes()).to_owned();
+            if UNSEEN.iter().any(|unseen| name == *unseen) {
+                continue;
+            }
             match Stamp::at(&opened, &name) {
-                Ok(_) if UNSEEN.iter().any(|unseen| name == *unseen) => {}
                 Ok(stamp) => names.push((name, stamp)),
                 Err(error) if file::is_absence(&error) => {}
                 Err(error) => return Err(error),
@@ -435,15 +438,23 @@ impl Tree {
         }
         let limit = self.copies.bytes_held() + MAX_COPIED_BYTES;
         for difference in differences {
-            if size_to_copy(difference).is_some_and(|size| self.copies.bytes_held() + size <= limit)
-                && let Ok(Some(version)) = Version::load(&self.root.join(&difference.path))
-            {
+            if size_to_copy(difference).is_none_or(|size| self.copies.bytes_held() + size > limit) {
+                continue;
+            }
+            let path = self.root.join(&difference.path);
+            let version = Version::load(&path).ok().flatten();
+            // A running command may have moved the file away, and may move it back untouched.
+            if let Some(node) = self.node_mut(&difference.path) {
+                node.is_settled &=
+                    version.is_some() && Stamp::at(CWD, &path).ok() == Some(node.stamp);
+            }
+            if let Some(version) = version {
                 let previous = difference.before.as_ref().map(|node| &node.content);
-                let content = self
-                    .copies
-                    .add(&version.bytes, previous)
-                    .explain("cannot copy the project's files")?;
-                self.set_content(difference, &content);
+                let content = self.copies.add(&version.bytes, previous);
+                self.set_content(
+                    difference,
+                    &content.explain("cannot copy the project's files")?,
+                );
             }
         }
         Ok(())

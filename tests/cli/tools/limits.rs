@@ -18,6 +18,7 @@ fn a_call_past_a_limit_is_refused_by_its_name() {
     for (path, content) in &files {
         bench.write(path, content);
     }
+    bench.write("wide", "x".repeat(33 << 20));
     bench.write_sparse("huge", "x", 1 << 32);
     bench.write_sparse("listed/.kimbhoignore", "x\n", 1 << 32);
     bench.write("listed/a", "");
@@ -46,6 +47,10 @@ fn a_call_past_a_limit_is_refused_by_its_name() {
         (
             Step::call("apply_patch", json!({"input": anchored})),
             "its 16 lines of @@",
+        ),
+        (
+            Step::call("grep", json!({"pattern": "y", "path": "wide"})),
+            "line of over 32 MiB",
         ),
         (write("huge", ""), "limit of 64 MiB"),
         (read(&long_path), "limit of 4096 bytes"),
