@@ -28,6 +28,10 @@ impl Walker<'_> {
             let Some((name, arguments)) = words.split_first() else {
                 return;
             };
+            // The grammar has missed the keyword, as after `! {`, and so misreads what follows.
+            if name == "case" {
+                walker.give_up();
+            }
             let wrapping = wrapper::unwrap(base_name(name), arguments);
             let (role, is_destructive) = match name.as_str() {
                 "cd" | "pushd" => (walker.change_folder(arguments), false),

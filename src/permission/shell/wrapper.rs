@@ -5,6 +5,8 @@ use super::{UNKNOWN, git};
 
 /// How many of a runner's arguments are tried as the start of a command.
 const MAX_GUESSES: usize = 12;
+/// Words of the shell's own that a command follows.
+const KEYWORDS: &str = "! { coproc do elif else if then time until while";
 const SHELLS: &str = "sh bash dash zsh ksh ash";
 /// Scripts that are no files: the standard input, and a process substitution.
 const FED: &str = "- /dev/stdin /dev/fd/0 /dev/fd/63";
@@ -47,13 +49,13 @@ pub fn unwrap<'a>(name: &str, arguments: &'a [String]) -> Wrapping<'a> {
         {
             ("", "", 1)
         }
-        "builtin" | "nohup" | "setsid" | "coproc" | "!" | "{" | "if" | "then" | "elif" | "else"
-        | "while" | "until" | "do" => ("", "", 0),
+        "builtin" | "nohup" | "setsid" => ("", "", 0),
         "command" if !Options::leading(arguments, "").0.has("-v -V") => ("", "", 0),
         "exec" => ("-a", "-a", 0),
         "nice" => ("-n --adjustment", "", 0),
         "stdbuf" => ("-i -o -e --input --output --error", "", 0),
         "time" => ("-f -o --format --output", "-o --output", 0),
+        _ if is_listed(name, KEYWORDS) => ("", "", 0),
         "timeout" => ("-k -s --kill-after --signal", "", 1),
         "env" | "sudo" | "doas" => return environment(name, arguments),
         "xargs" => return xargs(arguments),
@@ -98,11 +100,27 @@ pub fn unwrap<'a>(name: &str, arguments: &'a [String]) -> Wrapping<'a> {
     };
     let (options, rest) = Options::leading(arguments, valued);
     let (own, command) = rest.split_at(skipped.min(rest.len()));
+    // The grammar takes some keywords for programs, and so the assignments after them for arguments.
+    let (variables, command) = match is_listed(name, KEYWORDS) {
+        true => split_assignments(command),
+        false => (Vec::new(), command),
+    };
     Wrapping {
+        variables,
         is_transparent: !options.has(acting) && !own.iter().any(|word| word.contains(UNKNOWN)),
         shares_shell: is_listed(name, "builtin command time ! {"),
         ..transparent(Inner::Words(command.to_vec()))
     }
+}
+
+/// The names and values that `words` begin with, and the words after them.
+fn split_assignments(words: &[String]) -> (Vec<(&str, &str)>, &[String]) {
+    let variables: Vec<_> = words
+        .iter()
+        .map_while(|word| word.split_once('='))
+        .collect();
+    let rest = &words[variables.len()..];
+    (variables, rest)
 }
 
 fn transparent(inner: Inner) -> Wrapping {
@@ -142,8 +160,7 @@ fn environment<'a>(name: &str, arguments: &'a [String]) -> Wrapping<'a> {
     } else {
         rest
     };
-    let variables: Vec<_> = rest.iter().map_while(|word| word.split_once('=')).collect();
-    let command = &rest[variables.len()..];
+    let (variables, command) = split_assignments(rest);
     let inner = Inner::Words(match options.values("-S --split-string").next() {
         // They are more arguments of `env`, which has its own escapes and variables.
         Some(start) => {

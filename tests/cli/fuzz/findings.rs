@@ -1,5 +1,7 @@
 //! What fuzzing has found that is not kept as a seed, since it is large or needs the binary.
 
+use kimbho::tool::extra::patch::parse::parse;
+
 use super::targets::shell;
 use crate::support::home::Home;
 
@@ -17,8 +19,15 @@ fn a_denied_command_stays_denied_inside_each_wrapper_and_compound() {
 }
 
 #[test]
-fn a_variable_is_split_where_the_command_says() {
-    assert!(explained("IFS=,; words=git,clean; $words -n").starts_with("deny"));
+fn a_denied_command_is_not_allowed_where_the_grammar_misreads_it() {
+    for command in [
+        "IFS=,; words=git,clean; $words -n",
+        "time a=1 git clean -n",
+        "! { a=1 git clean -n; }",
+        "echo \"$( ! { case a in b) ;; a) git clean -n;; esac; } )\"",
+    ] {
+        assert!(!explained(command).starts_with("allow"), "{command}");
+    }
 }
 
 #[test]
@@ -32,4 +41,15 @@ fn a_short_command_that_stands_for_a_vast_one_is_asked_about() {
     ] {
         assert!(explained(&command).starts_with("ask"), "{}", &command[..9]);
     }
+}
+
+#[test]
+fn a_hunk_with_endless_anchors_is_refused() {
+    let patch = |anchors: usize| {
+        let anchors = "@@ a\n".repeat(anchors);
+        parse(&format!(
+            "*** Begin Patch\n*** Update File: a\n{anchors}+b\n*** End Patch"
+        ))
+    };
+    assert!(patch(16).is_ok() && patch(2000).is_err());
 }
