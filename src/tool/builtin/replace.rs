@@ -358,6 +358,8 @@ fn rewrite(
         let original = originals.get(next_original).filter(|_| !is_inserted);
         next_original += usize::from(!is_inserted);
         match original.filter(|_| source.is_some()) {
+            // Nothing follows the last line end, though that looks like a blank line of `old`.
+            Some(_) if line.is_empty() && position + 1 == new.len() => {}
             Some((content, _)) => bytes.extend_from_slice(content),
             None if line.contains(char::REPLACEMENT_CHARACTER) && !found.is_utf8() => return None,
             None => bytes.extend(indents.apply(line).bytes()),
