@@ -62,11 +62,6 @@ const FIXES: &[(Kind, &str, &str)] = &[
     ),
     (
         Kind::Unreachable,
-        "scheme socks",
-        "SOCKS is not supported, so name an HTTP proxy in HTTPS_PROXY",
-    ),
-    (
-        Kind::Unreachable,
         THROUGH_PROXY,
         "check the proxy, with its user and password, in HTTPS_PROXY or ALL_PROXY",
     ),
@@ -106,7 +101,9 @@ impl Trouble {
             error.source()
         });
         let mut causes: Vec<_> = chain.map(ToString::to_string).collect();
-        let is_of_proxy = causes.iter().any(|cause| cause.starts_with("tunnel error"));
+        let is_of_proxy = causes
+            .iter()
+            .any(|cause| cause.starts_with("tunnel error") || cause.contains("socks proxy"));
         let cause = causes.pop().unwrap_or_default();
         if error.is_connect() {
             let way = if is_of_proxy { THROUGH_PROXY } else { "" };

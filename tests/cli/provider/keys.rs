@@ -247,6 +247,40 @@ fn a_proxy_is_used_except_for_this_machine() {
     );
 }
 
+#[test]
+fn a_socks_proxy_gets_the_servers_name() {
+    use std::io::{Read, Write};
+
+    let (home, mock) = with_notes(Api::Chat, [Step::text("done")]);
+    let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("socks5h://{}", proxy.local_addr().unwrap());
+    let server = mock.origin().replace("http://", "");
+    let relay = std::thread::spawn(move || {
+        let mut client = proxy.accept().unwrap().0;
+        client.read_exact(&mut [0; 3]).unwrap();
+        client.write_all(&[5, 0]).unwrap();
+        // Five bytes of heading, the name and a port.
+        let mut wish = [0; 5 + "model.invalid".len() + 2];
+        client.read_exact(&mut wish).unwrap();
+        client
+            .write_all(&[5, 0, 0, 1, 127, 0, 0, 1, 0, 80])
+            .unwrap();
+        let server = std::net::TcpStream::connect(server).unwrap();
+        let back = (server.try_clone().unwrap(), client.try_clone().unwrap());
+        for (mut from, mut to) in [(client, server), back] {
+            std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+        }
+        wish
+    });
+    let setting = "providers.mock.base_url=http://model.invalid/v1";
+    let run = home.run_with(
+        &[("ALL_PROXY", &address)],
+        &["run", "--config", setting, "go"],
+    );
+    assert_eq!(run.success().stdout, "done\n");
+    assert_eq!(&relay.join().unwrap()[5..], b"model.invalid\0\x50");
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn the_keyring_gets_the_key_through_stdin_and_the_file_does_not_hold_it() {
