@@ -17,6 +17,7 @@ use crate::hook::Permission;
 use crate::instructions;
 use crate::permission::{Effect, Grant, Verdict};
 use crate::protocol::{Answer, Ending, Event};
+use crate::sandbox::Sandbox;
 use crate::text::one_line;
 use crate::tool::{CallContext, Plan, Target, builtin};
 
@@ -169,6 +170,11 @@ impl Agent {
             self.pause(Pause::default())?;
             return Err(Ending::Interrupted);
         }
+        let sandbox = Sandbox::new(&self.app);
+        let lack = (batch.iter().filter_map(|judged| judged.run.as_ref().ok()))
+            .filter(|(plan, _)| plan.effects.iter().any(|it| matches!(it, Effect::Run(_))))
+            .find_map(|(_, grant)| sandbox.lack(grant));
+        turn.refusal = turn.refusal.take().or(lack);
         let started = batch.iter().find_map(|judged| judged.run.as_ref().ok());
         if let Some((plan, _)) = started.filter(|_| self.history().pause().is_some()) {
             // From here on a crash must read as "outcome unknown".

@@ -24,7 +24,7 @@ pub(super) struct Turn {
     pub cancel: CancellationToken,
     /// The answer to the stored approval that this turn continues from.
     pub decision: Option<Answer>,
-    /// The first call that was refused because nobody could be asked.
+    /// The first call that was refused for want of someone to ask, or of a sandbox.
     pub refusal: Option<Error>,
     /// How often each call has failed since the last one that worked.
     pub failures: HashMap<String, u32>,

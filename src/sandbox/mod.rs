@@ -63,6 +63,7 @@ const PROXY_VARIABLES: [&str; 6] = [
     "https_proxy",
     "all_proxy",
 ];
+const TURN_OFF: &str = "the user can set sandbox_mode = \"off\", as is usual in a container";
 const WAY_OUT: &str =
     "If it is needed, run the command again with `unsandboxed: true`, which asks the user";
 
@@ -136,12 +137,7 @@ impl Sandbox {
         }
         if state.jail.describe().is_none() {
             return match confinement.required {
-                true => Err(Error::new(
-                    "not run: it is approved only in a sandbox, and this system offers none",
-                )
-                .hint(format!(
-                    "the user can set sandbox_mode = \"off\", as is usual in a container. {WAY_OUT}"
-                ))),
+                true => Err(no_sandbox().hint(format!("{TURN_OFF}. {WAY_OUT}"))),
                 false => shell(&self.app, command),
             };
         }
@@ -164,6 +160,12 @@ impl Sandbox {
             }
         }
         Ok(confined)
+    }
+
+    /// Why [`Self::command`] will refuse `grant` whatever the command is, worded for the user.
+    pub fn lack(&self, grant: &Grant) -> Option<Error> {
+        let is_required = grant.confinement()?.required;
+        (is_required && self.describe().is_none()).then(|| no_sandbox().hint(TURN_OFF))
     }
 
     /// Where to start a [`Self::command`], so that it cannot signal processes outside the sandbox.
@@ -219,6 +221,12 @@ impl Sandbox {
     pub fn describe(&self) -> Option<&'static str> {
         lock(&self.state).jail.describe()
     }
+}
+
+fn no_sandbox() -> Error {
+    Error::new(
+        "a command was not run: it is approved only in a sandbox, and this system offers none",
+    )
 }
 
 /// An unconfined `bash -c COMMAND` in the working folder, for what the user wrote or approved.

@@ -491,19 +491,21 @@ fn landlock_and_seccomp_are_the_floor_where_namespaces_are_forbidden() {
 #[test]
 fn auto_runs_nothing_unconfined_where_there_is_no_sandbox() {
     let home = Home::default();
-    let kimbho = forbidding(
-        &home,
-        &[libc::SYS_unshare, libc::SYS_landlock_create_ruleset],
-        &["--auto"],
-    );
+    let forbidden = [libc::SYS_unshare, libc::SYS_landlock_create_ruleset];
+    let kimbho = || forbidding(&home, &forbidden, &["--auto"]);
+    let write = ("write", json!({"path": "written", "content": ""}));
+    Turn::started_by(kimbho(), &home, "", &[write, bash("ls")])
+        .run
+        .success();
     let calls = [bash("touch made"), bash("touch allowed"), bash("ls")];
     let turn = Turn::started_by(
-        kimbho,
+        kimbho(),
         &home,
         "permission.bash.'touch allowed' = 'allow'",
         &calls,
     );
     turn.told(0, "this system offers none").told(2, "allowed");
+    turn.run.failure(1, "sandbox_mode = \"off\"");
     assert!(!home.project.join("made").exists());
 }
 
