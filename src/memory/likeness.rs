@@ -22,6 +22,12 @@ const SPELLINGS: [(&str, &str); 8] = [
     (" rather than ", " instead-of "),
     ("no longer", "not"),
 ];
+/// Words that make a sentence a rule, which a report of how things are does not correct.
+const DUTIES: [&str; 2] = ["must", "should"];
+/// Words that make a sentence hold only in some cases.
+const CONDITIONS: [&str; 9] = [
+    "after", "before", "except", "if", "only", "unless", "until", "when", "while",
+];
 /// Verbs that say that something was different before.
 const CHANGES: [&str; 4] = ["changed", "moved", "renamed", "switched"];
 /// Words after which a number is the one value of something, and not one among several.
@@ -129,10 +135,12 @@ pub struct Wording {
     words: Vec<Word>,
     /// How many words precede a "now": something has changed, but it may be an addition.
     news_at: Option<usize>,
-    /// How many words precede its first comma, semicolon or full stop.
+    /// How many words precede its first comma, semicolon or full stop; 0 if a condition follows them.
     first_clause: Option<usize>,
     /// Whether it says outright that it is a correction.
     is_correction: bool,
+    /// Whether it says how things must be.
+    is_rule: bool,
 }
 
 /// Two sentences that are the same but for one stretch.
@@ -247,7 +255,12 @@ impl Wording {
             let word = written
                 .trim_start_matches(['"', '\'', '`', '(', '“'])
                 .trim_end_matches(['"', '\'', '`', ')', '”', '.', ',', ';', ':', '!', '?', '。']);
-            match word.to_lowercase().as_str() {
+            let lower = word.to_lowercase();
+            wording.is_rule |= DUTIES.contains(&&*lower);
+            if CONDITIONS.contains(&&*lower) {
+                wording.first_clause = wording.first_clause.map(|_| 0);
+            }
+            match lower.as_str() {
                 "" | "-" | "anymore" => {}
                 "now" | "actually" => wording.news_at = Some(wording.words.len()),
                 "correction" | "instead" => wording.is_correction = true,
@@ -273,7 +286,9 @@ impl Wording {
             Likeness::Distinct
         } else if is_restatement(&old.words, &self.words) {
             Likeness::Same
-        } else if self.corrects(&old.words, is_outdated) {
+        } else if (self.is_rule == old.is_rule || self.is_correction)
+            && self.corrects(&old.words, is_outdated)
+        {
             Likeness::Corrects
         } else if shared >= 2 || old.words.first() == self.words.first() {
             Likeness::Related

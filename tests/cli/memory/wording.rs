@@ -27,6 +27,7 @@ const CORRECTIONS: &str = "\
     Use npm to install packages | Use pnpm, not npm, to install packages
     The build is slow | The build is no longer slow
     The cache is enabled | The cache isn't enabled anymore
+    Commits must be signed | Commits must not be signed
     Never squash commits | Always squash commits
     Tests run with nose | Correction: tests run with pytest
     The config is in app.toml | The config moved to etc/app.toml
@@ -61,6 +62,10 @@ const OTHER_FACTS: &str = "\
     The deploy script needs sudo | The deploy script does not support Windows
     the build is slow | the build is now reproducible
     The build is slow | The build is actually reproducible
+    Passwords must be hashed | Passwords are not hashed
+    The tests do not pass | The tests should pass
+    The timeout must be 30 seconds | The timeout is 60 seconds
+    Commit generated files | Do not commit generated files, if they exceed 1 MB
     The API is stable | The API is now documented
     The server supports IPv4 | The server now supports IPv6
     The app runs on Linux | The app now runs on Windows
