@@ -115,7 +115,7 @@ impl Hooks {
 
     fn read(&mut self, file: &Path) -> Value {
         read_json(file).unwrap_or_else(|error| {
-            let warning = format!("{}; its hooks are ignored", error.message);
+            let warning = format!("{}; its hooks and deny rules are ignored", error.message);
             self.warnings.push(warning);
             Value::Null
         })

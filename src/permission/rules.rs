@@ -318,11 +318,13 @@ impl fmt::Display for Rule {
 
 fn path_forms(pattern: &str) -> Vec<String> {
     let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
-    let mut forms = vec![
-        pattern.replace("**", "*"),
-        pattern.replace("**/", "").replace("**", "*"),
-    ];
-    forms.dedup();
+    // Each `**/` is some folders or none. Past a few, any text stands in, which can only match more.
+    let mut pieces = (pattern.splitn(5, "**/")).map(|it| it.replace("**/", "*").replace("**", "*"));
+    let mut forms = Vec::from_iter(pieces.next());
+    for piece in pieces {
+        let both = |form: &String| [format!("{form}*/{piece}"), format!("{form}{piece}")];
+        forms = forms.iter().flat_map(both).collect();
+    }
     let absolute = forms.iter().filter(|form| form.starts_with('/'));
     let resolved: Vec<String> = absolute
         .map(|form| resolve(form.as_ref()).to_string_lossy().into())

@@ -115,11 +115,8 @@ fn split_rule(rule: &str) -> Option<(String, String)> {
     };
     // One slash starts at the project, and two at the top of the disk.
     let path = || {
-        let path = pattern
-            .strip_prefix("./")
-            .or(pattern.strip_prefix('/'))
-            .unwrap_or(pattern);
-        path.replace("**/", "*").replace("**", "*")
+        let path = pattern.strip_prefix("./").or(pattern.strip_prefix('/'));
+        path.unwrap_or(pattern).to_owned()
     };
     Some(match tool {
         "Bash" => (

@@ -124,6 +124,28 @@ fn a_file_that_holds_no_settings_is_refused() {
 }
 
 #[test]
+fn a_double_star_in_a_deny_rule_stands_for_whole_folders() {
+    let home = Home::default();
+    let denied = ["Read(**/.*)", "Read(**/bin/**)", "Read(**/keys/**/k)"];
+    let settings = json!({"permissions": {"deny": denied}});
+    home.write(".claude/settings.json", settings.to_string());
+    let verdict = |path| home.rows(&["permissions", "explain", "read", path])[0]["verdict"].clone();
+    for path in [
+        ".a",
+        "src/.a",
+        "bin/a",
+        "src/bin/x/a",
+        "keys/x/k",
+        "x/keys/k",
+    ] {
+        assert_eq!(verdict(path), "deny", "{path}");
+    }
+    for path in ["src/lib.py", "src/cabin/a", "monkeys/k"] {
+        assert_eq!(verdict(path), "allow", "{path}");
+    }
+}
+
+#[test]
 fn claude_codes_deny_rules_hold_without_an_import_and_its_allow_rules_do_not() {
     let bench = Bench::with_settings("permission.edit = 'allow'");
     let rules = |rules| json!({ "permissions": rules }).to_string();
