@@ -12,6 +12,7 @@ use clap::{Arg, Command};
 use super::habits;
 use crate::command::Slash;
 use crate::command::skill::CUSTOM;
+use crate::error::{Error, Result};
 
 pub struct Arranged {
     pub words: Vec<OsString>,
@@ -20,7 +21,7 @@ pub struct Arranged {
 }
 
 /// Moves each option of `root` to the front, unless the subcommand that it follows has one of that name.
-pub fn arrange(root: &Command, words: impl IntoIterator<Item = OsString>) -> Arranged {
+pub fn arrange(root: &Command, words: impl IntoIterator<Item = OsString>) -> Result<Arranged> {
     let (mut rest, slashes) = (VecDeque::from_iter(words), OnceCell::new());
     let mut line = Line {
         root,
@@ -39,14 +40,14 @@ pub fn arrange(root: &Command, words: impl IntoIterator<Item = OsString>) -> Arr
                 line.escape();
                 line.back.extend(line.rest.drain(..));
             }
-            text if text.starts_with('-') && text != "-" => line.option(text, word.clone()),
+            text if text.starts_with('-') && text != "-" => line.option(text, word.clone())?,
             text => line.operand(text, word.clone()),
         }
     }
-    Arranged {
+    Ok(Arranged {
         words: [line.front, line.back].concat(),
         is_slash: line.is_slash,
-    }
+    })
 }
 
 /// A command line that is being read.
@@ -132,13 +133,15 @@ impl<'a> Line<'a> {
         self.back.push(word);
     }
 
-    fn option(&mut self, text: &str, word: OsString) {
+    fn option(&mut self, text: &str, word: OsString) -> Result<()> {
         if let Some(own) = self.current.and_then(|command| option(command, text)) {
             let value = self.value(own, text);
-            return self.back.extend(std::iter::once(word).chain(value));
+            self.back.extend(std::iter::once(word).chain(value));
+            return Ok(());
         }
         if let Some(meant) = habits::with_value(text, &mut self.rest) {
-            return self.front.extend(meant.iter().map(OsString::from));
+            self.front.extend(meant.iter().map(OsString::from));
+            return Ok(());
         }
         let next = self.rest.front().and_then(|next| next.to_str());
         if let Some(meant) = habits::respelled(text, next) {
@@ -149,7 +152,11 @@ impl<'a> Line<'a> {
             .next()
             .is_some_and(|name| name.contains(char::is_whitespace));
         match option(self.root, text) {
-            Some(general) => self.general(general, text, word),
+            Some(general) => self.general(general, text, word)?,
+            None if self.is_prompt() && !habits::values(text).is_empty() => {
+                let error = Error::usage(format!("`{text}` does not have that value here"));
+                return Err(error.hint(format!("use one of: {}", habits::values(text).join(", "))));
+            }
             None if !self.is_prompt() => self.back.push(word),
             // The options of `run` are the general ones, so their help is its help.
             None if matches!(text, "-h" | "--help") => self.front.push(word),
@@ -166,9 +173,10 @@ impl<'a> Line<'a> {
             None if self.is_escaped => self.front.push(word),
             None => self.back.push(word),
         }
+        Ok(())
     }
 
-    fn general(&mut self, argument: &Arg, text: &str, word: OsString) {
+    fn general(&mut self, argument: &Arg, text: &str, word: OsString) -> Result<()> {
         match self.value(argument, text) {
             // Joined, a value may begin with a dash, and an absent one takes no other word.
             Some(value) => self.front.push(joined(argument, &value)),
@@ -181,9 +189,21 @@ impl<'a> Line<'a> {
         if argument.get_id().as_str().ends_with("tools")
             && !next.is_some_and(|it| self.would_be_command(it))
         {
-            let more = self.rest.drain(..habits::listed_tools(&self.rest));
+            let listed = habits::listed_tools(&self.rest);
+            // Guessing wrong is safe for the other lists, where it only leaves a tool out.
+            if listed.is_none() && argument.get_id() == "disallowed_tools" {
+                let word = next.unwrap_or_default();
+                let error = Error::usage(format!(
+                    "`{word}` may be a tool to deny or the prompt's start"
+                ));
+                return Err(
+                    error.hint("join the tools with commas, and put `--` before the prompt")
+                );
+            }
+            let more = self.rest.drain(..listed.unwrap_or(0));
             self.front.extend(more.map(|tool| joined(argument, &tool)));
         }
+        Ok(())
     }
 
     /// Takes the next word if it is the value of the option `text`.

@@ -52,15 +52,19 @@ fn is_setting(word: &str) -> bool {
 }
 
 /// How many words of `rest` continue a list of tools, as in `--disallowedTools WebFetch Write Edit`.
-/// Where a plain word follows them, they are the start of an unquoted prompt.
-pub fn listed_tools(rest: &VecDeque<OsString>) -> usize {
+/// Nothing if a plain word follows them, since they may then start an unquoted prompt.
+pub fn listed_tools(rest: &VecDeque<OsString>) -> Option<usize> {
     let mut words = rest.iter().map(|word| word.to_string_lossy()).peekable();
     let tools = std::iter::from_fn(|| words.next_if(|word| is_tool(word))).count();
     let ends_list = |word: &str| word.starts_with(['-', '/']) || word.contains(char::is_whitespace);
-    match words.next() {
-        Some(word) if !ends_list(&word) => 0,
-        _ => tools,
-    }
+    (tools == 0 || words.next().is_none_or(|word| ends_list(&word))).then_some(tools)
+}
+
+/// The values that `word` may have, if it is another agent's option that [`with_value`] reads.
+pub fn values(word: &str) -> Vec<&'static str> {
+    let name = word.split('=').next().unwrap_or(word);
+    let known = VALUES.iter().filter(|(names, ..)| names.contains(&name));
+    known.map(|(_, value, _)| *value).collect()
 }
 
 fn is_tool(word: &str) -> bool {

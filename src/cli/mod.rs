@@ -34,7 +34,7 @@ pub fn main() -> ExitCode {
 
 fn run() -> Result<End> {
     let mut definition = Cli::command();
-    let arranged = arrange::arrange(&definition, std::env::args_os());
+    let arranged = arrange::arrange(&definition, std::env::args_os())?;
     if arranged
         .words
         .iter()

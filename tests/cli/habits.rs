@@ -56,6 +56,17 @@ fn a_restriction_holds_and_stays_out_of_the_prompt() {
 }
 
 #[test]
+fn a_restriction_that_cannot_be_read_for_sure_is_refused() {
+    let (home, _mock) = obliging("", []);
+    home.run(&["-p", "--disallowedTools", "Bash", "Write", "go", "--auto"])
+        .failure(2, "`Write` may be a tool to deny");
+    home.run(&["-p", "--disallowedTools", "Bash", "--", "Write", "it"])
+        .success();
+    home.run(&["-p", "go", "--permission-mode", "dontAsk"])
+        .failure(2, "acceptEdits");
+}
+
+#[test]
 fn a_prompt_is_not_taken_for_a_command_an_option_or_a_tool() {
     let cases: [(&[&str], &str); 7] = [
         (&["-p", "undo"], "undo"),
