@@ -29,6 +29,8 @@ pub struct Salvage {
     pub store: Store,
     /// Its sessions that are known to have lost something.
     pub incomplete: BTreeSet<SessionId>,
+    /// Whether the records that programs keep beside the sessions were saved too.
+    pub has_records: bool,
 }
 
 /// The sessions that are being put together again.
@@ -67,7 +69,7 @@ impl Store {
         let memories = damaged.memories(None);
         let memories = memories.unwrap_or_else(|_| remains.memories.values().cloned().collect());
         store.change_memories(&memories, &[])?;
-        let records = damaged.all_records().unwrap_or_default();
+        let records = damaged.all_records().ok();
 
         let mut sessions = Sessions {
             rows,
@@ -79,7 +81,7 @@ impl Store {
             for (project, place) in &remains.projects {
                 writer.save_place(*project, place)?;
             }
-            for (space, key, record) in &records {
+            for (space, key, record) in records.iter().flatten() {
                 writer.put(RECORDS, (space, key), record)?;
             }
             let packs = writer.salvage_blobs(&remains)?;
@@ -95,8 +97,11 @@ impl Store {
             sessions.add(writer, waiting)?;
             sessions.save(writer)
         })?;
-        let incomplete = sessions.incomplete;
-        Ok(Salvage { store, incomplete })
+        Ok(Salvage {
+            store,
+            incomplete: sessions.incomplete,
+            has_records: records.is_some(),
+        })
     }
 
     fn all_records(&self) -> Result<Vec<(String, String, Record)>> {

@@ -1,19 +1,14 @@
 //! `kimbho doctor`: tries each thing that kimbho needs, without using the network.
 
-use std::collections::BTreeMap;
-use std::io::{BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use kimbho_store::{Memory, ProjectId, Salvage, Scope, Store, Time};
+use kimbho_store::Store;
 use serde_json::json;
-use tempfile::NamedTempFile;
 
 use crate::app::App;
 use crate::command::Invocation;
 use crate::error::{Error, Explain, Result};
-use crate::import::session_file::Exporter;
 use crate::provider::Model;
 use crate::text::count;
 
@@ -116,88 +111,14 @@ fn store(app: &App) -> Result<Finding> {
         Err(kimbho_store::Error::Damaged { path, cause }) => (path, cause),
         Err(error) => return Err(error.into()),
     };
-    let saved = salvage(app).unwrap_or_else(|error| format!("Nothing was saved: {error}"));
+    let saved =
+        super::salvage::save(app).unwrap_or_else(|error| format!("Nothing was saved: {error}"));
     let file = file.display();
     Err(
         Error::new(format!("{file} is damaged: {cause}\n{saved}")).hint(format!(
             "run `kimbho store restore BACKUP`, or move {file} away to start afresh"
         )),
     )
-}
-
-/// Saves what can be read as a store and as text, and says where.
-fn salvage(app: &App) -> Result<String> {
-    let scratch = tempfile::tempdir_in(&app.cwd).on_file("write in", &app.cwd)?;
-    let Salvage { store, incomplete } = Store::salvage(&app.paths.data, scratch.path(), &app.root)?;
-    let (mut sessions, mut memories) = (store.all_sessions()?, store.memories(None)?);
-    sessions.retain(|session| session.deleted.is_none());
-    sessions.sort_by_key(|session| session.created);
-    memories.retain(Memory::is_active);
-    if sessions.is_empty() && memories.is_empty() {
-        return Ok("Nothing can be read from it.".to_owned());
-    }
-    let mut out = salvage_file(app, ".jsonl")?;
-    let mut exporter = Exporter::new(&store, &mut out);
-    (sessions.iter()).try_for_each(|session| exporter.session(session.id))?;
-    let file = keep(out)?;
-    let backup = file.with_extension("redb");
-    store.backup(&backup)?;
-    let mut saved = format!(
-        "Saved {} ({} with known gaps) and {}. To go on with them: kimbho store restore {}\n\
-         The sessions are also in {}, for `kimbho session import`.",
-        count(sessions.len(), "session"),
-        sessions
-            .iter()
-            .filter(|session| incomplete.contains(&session.id))
-            .count(),
-        count(memories.len(), "memory"),
-        backup.display(),
-        file.display(),
-    );
-    if !memories.is_empty() {
-        let file = write_memories(app, &store, &memories)?;
-        saved += &format!("\nThe memories are also in {}.", file.display());
-    }
-    Ok(saved)
-}
-
-/// A new file in the working folder, which goes away unless it is kept.
-fn salvage_file(app: &App, suffix: &str) -> Result<BufWriter<NamedTempFile>> {
-    let today = Time::now().timestamp().strftime("%Y-%m-%d");
-    let file = tempfile::Builder::new()
-        .prefix(&format!("kimbho-salvage-{today}-"))
-        .suffix(suffix)
-        .tempfile_in(&app.cwd)
-        .on_file("write in", &app.cwd)?;
-    Ok(BufWriter::new(file))
-}
-
-fn keep(out: BufWriter<NamedTempFile>) -> Result<PathBuf> {
-    let file = out.into_inner().map_err(|error| error.into_error())?;
-    file.as_file().sync_all()?;
-    Ok(file.keep()?.1)
-}
-
-fn write_memories(app: &App, store: &Store, memories: &[Memory]) -> Result<PathBuf> {
-    let mut by_scope: BTreeMap<Option<ProjectId>, Vec<String>> = BTreeMap::new();
-    for memory in memories {
-        let project = match memory.scope {
-            Scope::User => None,
-            Scope::Project(project) => Some(project),
-        };
-        // In `memory manage`, the further lines of a memory are indented.
-        let text = memory.text.replace('\n', "\n  ");
-        by_scope.entry(project).or_default().push(text);
-    }
-    let mut out = salvage_file(app, ".md")?;
-    for (project, texts) in by_scope {
-        let heading = project.map_or("All projects".to_owned(), |project| {
-            let folder = store.project_folder(project).ok().flatten();
-            folder.map_or(format!("Project {project}"), |it| it.display().to_string())
-        });
-        writeln!(out, "# {heading}\n\n{}\n", texts.join("\n\n"))?;
-    }
-    keep(out)
 }
 
 fn model(app: &App) -> Result<Finding> {

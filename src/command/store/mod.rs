@@ -2,6 +2,7 @@
 
 mod doctor;
 mod redact;
+mod salvage;
 
 use std::path::PathBuf;
 

@@ -22,7 +22,9 @@ fn filled() -> (tempfile::TempDir, Vec<u8>, Vec<Entry>) {
 /// What the one session holds after a salvage, and whether that is known to be incomplete.
 fn salvaged(folder: &Path) -> (Vec<Body>, bool) {
     let target = tempfile::tempdir().unwrap();
-    let Salvage { store, incomplete } = Store::salvage(folder, target.path(), folder).unwrap();
+    let Salvage {
+        store, incomplete, ..
+    } = Store::salvage(folder, target.path(), folder).unwrap();
     assert_sound(&store);
     let head = store
         .all_sessions()

@@ -91,27 +91,24 @@ fn doctor_saves_what_a_damaged_store_still_holds() {
         home.run(&["doctor"]).failure(1, "store");
         assert!(fs::read(&file).unwrap() == bytes);
 
-        let saved = |extension: &str| {
-            let mut files = home
-                .project
-                .read_dir()
-                .unwrap()
-                .map(|item| item.unwrap().path());
-            files
-                .find(|file| file.extension().is_some_and(|it| it == extension))
-                .unwrap()
-        };
+        assert_eq!(home.git(&["status", "--porcelain"]), "");
+        let mut found = home.project.read_dir().unwrap().flatten();
+        let folder = found.find(|it| it.file_name() != ".git").unwrap().path();
+        let saved = |name| folder.join(name);
         let texts = |home: &Home| {
             Vec::from_iter(
                 ids.iter()
                     .map(|id| column(&home.export(id), "text").join(" ")),
             )
         };
-        assert!(home.read(saved("md")).contains("Builds need protoc"));
+        assert!(
+            home.read(saved("memories.md"))
+                .contains("Builds need protoc")
+        );
         let elsewhere = Home::default();
-        elsewhere.import(home.read(saved("jsonl")));
+        elsewhere.import(home.read(saved("sessions.jsonl")));
         assert_eq!(texts(&elsewhere), [" intact", left]);
-        home.run(&["store", "restore", saved("redb").to_str().unwrap()])
+        home.run(&["store", "restore", saved("store.redb").to_str().unwrap()])
             .success();
         assert_eq!(texts(&home), [" intact", left]);
         assert_eq!(
