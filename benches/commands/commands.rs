@@ -14,6 +14,8 @@ use crate::table::{Table, Timing};
 use crate::world::{World, cases};
 
 const CASES: &str = include_str!("commands.txt");
+const COLUMNS: u16 = 160;
+const ROWS: u16 = 50;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Lets the interface finish with one command before the next.
 const PAUSE: Duration = Duration::from_millis(60);
@@ -38,22 +40,29 @@ pub fn time(world: &mut World, rounds: usize, table: &mut Table) {
             };
             table.add_timing(format!("`kimbho {}`", case[1]), timing);
         }
-        let session = world.fill("{session}");
-        let terminal = Pty::start(world.command(&["resume", &session]), 160, 50);
-        terminal.wait_for(READY);
-        sleep(SETTLING);
+        let mut terminal = open(world);
         table.add_figure(
             "Idle memory, MB".into(),
             resident_megabytes(world, &terminal),
         );
         for case in cases(CASES).filter(|case| ["slash", "screen", "both"].contains(&case[0])) {
             let timing = slash(world, &terminal, case[1], case[2]);
-            table.add_timing(format!("`/{}`", case[1]), timing);
-            if case[0] == "screen" {
+            if timing.is_err() {
+                drop(terminal);
+                terminal = open(world);
+            } else if case[0] == "screen" {
                 terminal.send(ESC);
             }
+            table.add_timing(format!("`/{}`", case[1]), timing);
         }
     }
+}
+
+fn open(world: &mut World) -> Pty {
+    let terminal = Pty::start(command(world, "resume {session}"), COLUMNS, ROWS);
+    terminal.wait_for(READY);
+    sleep(SETTLING);
+    terminal
 }
 
 fn command(world: &mut World, line: &str) -> std::process::Command {
@@ -77,7 +86,7 @@ fn shell(world: &mut World, line: &str, expected: &str, input: &str) -> Timing {
 fn start(world: &mut World, line: &str, expected: &str) -> Timing {
     let command = command(world, line);
     let began = Instant::now();
-    written_after(&Pty::start(command, 160, 50), 0, began, expected)
+    written_after(&Pty::start(command, COLUMNS, ROWS), 0, began, expected)
 }
 
 fn slash(world: &mut World, terminal: &Pty, line: &str, expected: &str) -> Timing {
@@ -94,7 +103,8 @@ fn slash(world: &mut World, terminal: &Pty, line: &str, expected: &str) -> Timin
 fn written_after(terminal: &Pty, before: usize, began: Instant, expected: &str) -> Timing {
     while !terminal.written(before).contains(expected) {
         if began.elapsed() > PATIENCE {
-            return Err(terminal.screen().trim().to_owned());
+            let screen = terminal.screen().replace('─', "");
+            return Err(Vec::from_iter(screen.split_whitespace()).join(" "));
         }
         sleep(Duration::from_micros(200));
     }
