@@ -56,6 +56,10 @@ pub fn time(world: &mut World, rounds: usize, table: &mut Table) {
             table.add_timing(format!("`/{}`", case[1]), timing);
         }
     }
+    for case in cases(CASES).filter(|case| case[0] == "last") {
+        let timing = shell(world, case[1], case[2], case.get(3).unwrap_or(&""));
+        table.add_timing(format!("`kimbho {}`", case[1]), timing);
+    }
 }
 
 fn open(world: &mut World) -> Pty {

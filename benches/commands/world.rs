@@ -21,7 +21,7 @@ const SCRIPTED: &str = "Write a note";
 const PLANTED: [(&str, &str); 9] = [
     (
         "service/pool.py",
-        "class ConnectionPool:\n    def take(self):\n        \"Take a connection from the pool.\"\n",
+        "class ConnectionPool:\n    def take(self):\n        \"Borrow an idle connection for a tenant.\"\n",
     ),
     (
         "service/server.py",
